@@ -1,0 +1,1 @@
+"""Typed objects and their wire form. Nothing here talks to a cluster."""

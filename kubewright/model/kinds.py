@@ -1,0 +1,111 @@
+"""How a kind is named to the API server."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+_IRREGULAR = {
+    "alias": "aliases", "analysis": "analyses", "axis": "axes", "child": "children", "datum": "data",
+    "index": "indices", "leaf": "leaves", "man": "men", "matrix": "matrices", "medium": "media",
+    "mouse": "mice", "person": "people", "quiz": "quizzes", "shelf": "shelves", "vertex": "vertices",
+}  # fmt: skip
+
+
+def pluralize(kind: str) -> str:
+    """kubebuilder's default plural, for all but rare irregular words."""
+    word = kind.lower()
+    if word in _IRREGULAR:
+        return _IRREGULAR[word]
+    if re.search(r"[^aeiou]y$", word):
+        return word[:-1] + "ies"
+    if word.endswith(("ss", "us", "x", "ch", "sh")):
+        return word + "es"
+    return word if word.endswith(("s", "data")) else word + "s"
+
+
+_BUILT_IN = {
+    "": "ConfigMap Endpoints Event LimitRange Namespace Node PersistentVolume PersistentVolumeClaim Pod "
+    "PodTemplate ReplicationController ResourceQuota Secret Service ServiceAccount",
+    "admissionregistration.k8s.io": "MutatingWebhookConfiguration ValidatingAdmissionPolicy "
+    "ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration",
+    "apiextensions.k8s.io": "CustomResourceDefinition",
+    "apiregistration.k8s.io": "APIService",
+    "apps": "ControllerRevision DaemonSet Deployment ReplicaSet StatefulSet",
+    "autoscaling": "HorizontalPodAutoscaler",
+    "batch": "CronJob Job",
+    "certificates.k8s.io": "CertificateSigningRequest",
+    "coordination.k8s.io": "Lease",
+    "discovery.k8s.io": "EndpointSlice",
+    "flowcontrol.apiserver.k8s.io": "FlowSchema PriorityLevelConfiguration",
+    "networking.k8s.io": "IPAddress Ingress IngressClass NetworkPolicy ServiceCIDR",
+    "node.k8s.io": "RuntimeClass",
+    "policy": "PodDisruptionBudget",
+    "rbac.authorization.k8s.io": "ClusterRole ClusterRoleBinding Role RoleBinding",
+    "resource.k8s.io": "DeviceClass ResourceClaim ResourceClaimTemplate ResourceSlice",
+    "scheduling.k8s.io": "PriorityClass",
+    "storage.k8s.io": "CSIDriver CSINode CSIStorageCapacity StorageClass VolumeAttachment "
+    "VolumeAttributesClass",
+}
+BUILT_IN_GROUPS = {kind: group for group, kinds in _BUILT_IN.items() for kind in kinds.split()}
+_CLUSTER_SCOPED = re.compile(
+    r"Namespace|Node|PersistentVolume|.*WebhookConfiguration|ValidatingAdmission.*|CustomResourceDefinition"
+    r"|APIService|CertificateSigningRequest|FlowSchema|PriorityLevel.*|IPAddress|ServiceCIDR|.*Class"
+    r"|ClusterRole.*|ResourceSlice|CSIDriver|CSINode|VolumeAttachment"
+)
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A kind that has no model; its objects are dicts.
+
+    Built-in kinds need only `api_version` and `name`. Others are taken to be namespaced, with
+    kubebuilder's default plural, unless told otherwise.
+    """
+
+    api_version: str
+    name: str
+    plural: str = field(default="", compare=False)
+    namespaced: bool = field(default=True, compare=False)
+
+    def __post_init__(self) -> None:
+        if not self.plural:
+            object.__setattr__(self, "plural", pluralize(self.name))
+        if BUILT_IN_GROUPS.get(self.name) == self.group:
+            object.__setattr__(self, "namespaced", not _CLUSTER_SCOPED.fullmatch(self.name))
+
+    def new(
+        self,
+        name: str,
+        /,
+        *,
+        namespace: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        annotations: Mapping[str, str] | None = None,
+        **content: Any,
+    ) -> dict[str, Any]:
+        """An object of this kind. `content` has wire names, and may hold models; None is left out."""
+        given = {
+            "namespace": namespace,
+            "labels": labels and dict(labels),
+            "annotations": annotations and dict(annotations),
+        }
+        metadata = {"name": name} | {key: value for key, value in given.items() if value}
+        return {"apiVersion": self.api_version, "kind": self.name, "metadata": metadata, **content}
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    @property
+    def version(self) -> str:
+        return self.api_version.rpartition("/")[2]
+
+    @property
+    def resource(self) -> str:
+        """The name that kubectl and RBAC messages use, such as `deployments.apps`."""
+        return f"{self.plural}.{self.group}".rstrip(".")
+
+    @property
+    def root(self) -> str:
+        return f"/apis/{self.api_version}" if "/" in self.api_version else f"/api/{self.api_version}"

@@ -1,0 +1,69 @@
+"""Carrying a change made on a model over to the JSON that the model was read from."""
+
+from collections.abc import Callable
+from typing import Any
+
+MISSING: Any = object()
+_IDENTIFIERS = ("name", "type")
+
+
+def fit(raw: Any, before: Any, after: Any) -> Any:
+    """`raw`, changed as `before` was changed into `after`. No argument is modified.
+
+    `before` is a lossy view of `raw`: it may lack fields, add defaults or spell values differently.
+    Whatever the change did not touch stays as `raw` has it.
+    """
+    if before == after and type(before) is type(after):
+        return raw
+    if isinstance(before, dict) and isinstance(after, dict):
+        result = dict(raw) if isinstance(raw, dict) else {}
+        for key in before.keys() - after.keys():
+            result.pop(key, None)
+        for key, value in after.items():
+            fitted = fit(result.get(key, MISSING), before.get(key, MISSING), value)
+            if fitted is not MISSING:
+                result[key] = fitted
+        return result
+    if all(isinstance(side, list) for side in (raw, before, after)) and len(raw) == len(before):
+        origins = _origins(before, after)
+        return [
+            new if i is None else fit(raw[i], before[i], new) for i, new in zip(origins, after, strict=True)
+        ]
+    if before is MISSING and isinstance(raw, dict) and isinstance(after, dict):
+        return fit(raw, {}, after)
+    return after
+
+
+def _identity(item: Any) -> Any:
+    return next((item[key] for key in _IDENTIFIERS if key in item), None) if isinstance(item, dict) else None
+
+
+def _origins(before: list[Any], after: list[Any]) -> list[int | None]:
+    """For each item of `after`, the item of `before` that it came from: equal, same name, or same place."""
+    free = dict(enumerate(before))
+    origins: list[int | None] = [None] * len(after)
+    likenesses: tuple[Callable[[int, int], bool], ...] = (
+        lambda i, j: before[i] == after[j],
+        lambda i, j: _identity(after[j]) is not None and _identity(before[i]) == _identity(after[j]),
+        lambda i, j: i == j and len(before) == len(after) and _identity(after[j]) is None,
+    )
+    for matches in likenesses:
+        for j in range(len(after)):
+            if origins[j] is None:
+                origins[j] = found = next((i for i in free if matches(i, j)), None)
+                if found is not None:
+                    del free[found]
+    return origins
+
+
+def merge_patch(target: Any, patch: Any) -> Any:
+    """`target` after a JSON merge patch (RFC 7386)."""
+    if not isinstance(patch, dict):
+        return patch
+    result = dict(target) if isinstance(target, dict) else {}
+    for key, value in patch.items():
+        if value is None:
+            result.pop(key, None)
+        else:
+            result[key] = merge_patch(result.get(key), value)
+    return result

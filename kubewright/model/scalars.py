@@ -1,0 +1,107 @@
+"""Quantities, durations and times, read and written as Go's API machinery does."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from functools import total_ordering
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, GetCoreSchemaHandler, PlainSerializer
+from pydantic_core import core_schema
+
+from kubewright.model.markers import Schema
+
+QUANTITY_PATTERN = (
+    r"^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))"
+    r"(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$"
+)
+_QUANTITY = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?\d{1,4}))?", re.ASCII)
+_FACTORS = {
+    **{suffix: Decimal(10) ** (3 * power) for power, suffix in enumerate("num kMGTPE", -3)},
+    **{f"{prefix}i": Decimal(1024) ** power for power, prefix in enumerate("KMGTPE", 1)},
+}
+
+
+@total_ordering
+class Quantity:
+    """An amount such as `500m` or `10Gi`. It compares by value and is written back as it was given."""
+
+    __slots__ = ("_wire", "value")
+
+    def __init__(self, amount: "str | int | Quantity") -> None:
+        self._wire: str | int = amount._wire if isinstance(amount, Quantity) else amount
+        match = _QUANTITY.fullmatch(str(self._wire))
+        if not match:
+            raise ValueError("must be a quantity, such as 500m or 10Gi")
+        number, suffix, exponent = match.groups()
+        self.value: Decimal = Decimal(number).scaleb(int(exponent or 0)) * _FACTORS[suffix or " "]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Quantity) and self.value == other.value
+
+    def __lt__(self, other: "Quantity") -> bool:
+        return self.value < other.value
+
+    def __hash__(self) -> int:
+        return hash(self.value)
+
+    def __str__(self) -> str:
+        return str(self._wire)
+
+    def __repr__(self) -> str:
+        return f"Quantity({self._wire!r})"
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> Any:
+        dump = core_schema.plain_serializer_function_ser_schema(lambda value: getattr(value, "_wire", value))
+        return core_schema.no_info_plain_validator_function(cls, serialization=dump)
+
+
+_TERM = r"(\d+\.?\d*|\.\d+)(ns|us|\u00b5s|\u03bcs|ms|s|m|h)"
+_MICROSECONDS: dict[str, Decimal | int] = {
+    "ns": Decimal("0.001"),
+    "ms": 10**3,
+    "s": 10**6,
+    "m": 60 * 10**6,
+    "h": 3600 * 10**6,
+}
+_LONGEST = Decimal(2**63) / 1000
+
+
+def parse_duration(text: str) -> timedelta:
+    """Read Go's form, such as `1h30m` or `250ms`."""
+    match = re.fullmatch(rf"([+-]?)(0|(?:{_TERM})+)", text, re.ASCII)
+    if not match:
+        raise ValueError("must be a duration, such as 90s or 1h30m")
+    total = sum(Decimal(number) * _MICROSECONDS.get(unit, 1) for number, unit in re.findall(_TERM, text))
+    if total >= _LONGEST:
+        raise ValueError("must be a duration under 292 years")
+    return timedelta(microseconds=int(-total if match[1] == "-" else total))
+
+
+def format_duration(duration: timedelta) -> str:
+    """Write Go's form."""
+    minutes, microseconds = divmod(abs(duration) // timedelta(microseconds=1), 60 * 10**6)
+    hours, minutes = divmod(minutes, 60)
+    seconds = f"{Decimal(microseconds).scaleb(-6).normalize():f}s"
+    text = (f"{hours}h" if hours else "") + (f"{minutes}m" if hours or minutes else "") + seconds
+    return "-" + text if duration < timedelta(0) else text
+
+
+def _read_duration(value: Any) -> Any:
+    # ISO 8601 text, which `format: duration` also admits, is left to pydantic.
+    return parse_duration(value) if isinstance(value, str) and not value.startswith("P") else value
+
+
+def format_time(moment: datetime) -> str:
+    return moment.astimezone(UTC).isoformat().replace("+00:00", "Z")
+
+
+def now() -> datetime:
+    """The present, to the second, which is as fine as Kubernetes stores times."""
+    return datetime.now(UTC).replace(microsecond=0)
+
+
+Duration = Annotated[
+    timedelta, BeforeValidator(_read_duration), PlainSerializer(format_duration), Schema(format="duration")
+]
