@@ -1,0 +1,1 @@
+"""Watched copies of the cluster, and typed reads from them."""

@@ -1,0 +1,140 @@
+"""The informers of one manager.
+
+Memory follows what is ours. Kinds in `whole` are held in full. Of other kinds, our children are held
+in full, selected by label; the rest are watched as metadata, and an object is fetched when it is read.
+"""
+
+import asyncio
+import contextvars
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+
+from kubewright.cache.entry import MANAGED_LABEL, Entry
+from kubewright.cache.informer import Informer, Timing, View
+from kubewright.cache.store import Change
+from kubewright.client.client import Client
+from kubewright.model.base import Json
+from kubewright.model.kinds import Kind
+from kubewright.model.objects import Key, key_of
+from kubewright.model.selector import Selector
+
+_FULL, _METADATA = View(), View(metadata_only=True)
+_WORTH_A_LIST = 4
+
+
+class Cache:
+    def __init__(
+        self,
+        client: Client,
+        tasks: asyncio.TaskGroup,
+        project: str,
+        *,
+        whole: Collection[Kind],
+        namespaces: Sequence[str] = (),
+        timing: Timing | None = None,
+    ) -> None:
+        self.client = client
+        self.project = project
+        self.namespaces = namespaces
+        self._tasks = tasks
+        self._whole = whole
+        self._timing = timing or Timing()
+        self._ours = View(Selector.of({MANAGED_LABEL: project}))
+        self._informers: dict[Kind, dict[tuple[str, View], Informer]] = defaultdict(dict)
+        self._listeners: dict[tuple[Kind, View], list[Callable[[Change], None]]] = defaultdict(list)
+        self._running: list[asyncio.Task[None]] = []
+        self._fetching: dict[tuple[Kind, Key], asyncio.Event] = {}
+
+    def general_view(self, kind: Kind) -> View:
+        return _FULL if kind in self._whole else _METADATA
+
+    def children_view(self, kind: Kind) -> View:
+        return _FULL if kind in self._whole else self._ours
+
+    def informer(self, kind: Kind, namespace: str, view: View) -> Informer:
+        """The informer that covers a namespace, started if need be."""
+        place = (namespace if self.namespaces and kind.namespaced else "", view)
+        if (informer := self._informers[kind].get(place)) is None:
+            informer = Informer(self.client, kind, *place, self._listeners[kind, view], self._timing)
+            self._informers[kind][place] = informer
+            self._running.append(self._tasks.create_task(informer.run(), context=contextvars.Context()))
+        return informer
+
+    def start(self, kind: Kind, view: View) -> list[Informer]:
+        """The informers that cover the manager's namespaces."""
+        return [self.informer(kind, namespace, view) for namespace in self.namespaces or [""]]
+
+    def listen(self, kind: Kind, view: View, listener: Callable[[Change], None]) -> list[Informer]:
+        self._listeners[kind, view].append(listener)
+        return self.start(kind, view)
+
+    def running(self, kind: Kind | None = None) -> list[Informer]:
+        tables = [self._informers[kind]] if kind else self._informers.values()
+        return [informer for table in tables for informer in table.values()]
+
+    def stop(self) -> None:
+        for task in self._running:
+            task.cancel()
+
+    def _covering(self, kind: Kind, key: Key) -> list[Informer]:
+        return [informer for informer in self._informers[kind].values() if informer.namespace in ("", key[0])]
+
+    def saw(self, kind: Kind, obj: Json, *, applied: bool = False) -> Entry:
+        """Take in an object from a reply, ahead of the watches."""
+        key, entry = key_of(obj), Entry(obj)
+        entry.verified = applied
+        for informer in self._covering(kind, key):
+            informer.store.on_reply(key, entry)
+        return entry
+
+    def saw_deleted(self, kind: Kind, key: Key, uid: str) -> None:
+        for informer in self._covering(kind, key):
+            informer.store.on_deleted(key, uid)
+
+    async def fetch(self, kind: Kind, key: Key) -> Entry | None:
+        """Ask the server, and correct the stores by its answer."""
+        held = [entry for informer in self._covering(kind, key) if (entry := informer.store.get(key))]
+        if obj := await self.client.get(kind, key):
+            return self.saw(kind, obj)
+        for entry in held:
+            self.saw_deleted(kind, key, entry.uid)
+        return None
+
+    def _borrowed(self, kind: Kind, key: Key, entry: Entry) -> Entry | None:
+        """An entry with a body that is at least as new as `entry`."""
+        if entry.body is not None:
+            return entry
+        for informer in self._covering(kind, key):
+            other = informer.store.get(key)
+            if other and other.body is not None and other.version >= entry.version:
+                return other
+        return None
+
+    async def with_body(self, kind: Kind, key: Key, entry: Entry) -> Entry | None:
+        """`entry` or a later state of it, in full. Many readers of one object share one request."""
+        if under_way := self._fetching.get((kind, key)):
+            await under_way.wait()
+        if found := self._borrowed(kind, key, entry):
+            return found
+        self._fetching[kind, key] = done = asyncio.Event()
+        try:
+            return await self.fetch(kind, key)
+        finally:
+            self._fetching.pop((kind, key), None)
+            done.set()
+
+    async def select(self, informer: Informer, namespace: str, selector: Selector) -> list[tuple[Key, Entry]]:
+        """The matching objects, in full."""
+        kind, store = informer.kind, await informer.ready()
+
+        def matching() -> list[tuple[Key, Entry]]:
+            return [(key, entry) for key, entry in store.items(namespace) if selector.matches(entry.labels)]
+
+        if not informer.view.metadata_only:
+            return matching()
+        if sum(not self._borrowed(kind, *item) for item in matching()) >= _WORTH_A_LIST:
+            async for page in self.client.pages(kind, namespace or informer.namespace, str(selector)):
+                for obj in page["items"]:
+                    self.saw(kind, obj)
+        found = [(key, await self.with_body(kind, key, entry)) for key, entry in matching()]
+        return [(key, entry) for key, entry in found if entry and selector.matches(entry.labels)]

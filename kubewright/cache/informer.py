@@ -1,0 +1,192 @@
+"""List, then watch, for ever: keeps one store current, and knows when it is not."""
+
+import asyncio
+import random
+import time
+from collections.abc import Callable
+from contextlib import aclosing
+from dataclasses import dataclass
+
+import structlog
+from prometheus_client import Counter
+
+from kubewright.cache.entry import Entry
+from kubewright.cache.store import Change, Store
+from kubewright.client.client import Client
+from kubewright.client.errors import ApiError, Expired, NotFound
+from kubewright.model.kinds import Kind
+from kubewright.model.objects import Key, key_of
+from kubewright.model.selector import Selector
+
+log = structlog.get_logger()
+_LISTS = Counter("kubewright_cache_lists", "Complete lists of a kind.", ["resource"])
+_ERRORS = Counter("kubewright_cache_errors", "Failed lists and watches.", ["resource", "code"])
+PAGE_SIZE = 500
+
+
+class NotServed(Exception):
+    """The cluster does not have the kind."""
+
+
+@dataclass(frozen=True)
+class View:
+    """Which objects of a kind are watched, and how much of each."""
+
+    selector: Selector = Selector()  # noqa: RUF009 - frozen
+    metadata_only: bool = False
+
+
+@dataclass(frozen=True)
+class Timing:
+    silence: float = 75
+    """A watch that has sent nothing for this long is opened anew. Bookmarks come about every 60 s."""
+    first_retry: float = 0.8
+    longest_retry: float = 30
+    refusal_retry: float = 5
+    """The longest wait before asking again for a kind that is missing or forbidden."""
+
+
+class Informer:
+    def __init__(
+        self,
+        client: Client,
+        kind: Kind,
+        namespace: str,
+        view: View,
+        listeners: list[Callable[[Change], None]],
+        timing: Timing,
+    ) -> None:
+        self.kind, self.namespace, self.view = kind, namespace, view
+        self.store = Store(kind, view.selector, listeners, bodies=not view.metadata_only)
+        self.synced = False
+        self.error: ApiError | NotServed | None = None
+        self.attempted = asyncio.Event()
+        """Set once the first list has succeeded or failed."""
+        self._client = client
+        self._timing = timing
+        self._must_list = True
+        self._page_size = PAGE_SIZE
+
+    @property
+    def problem(self) -> ApiError | NotServed | None:
+        """Why reads must fail. Through a passing outage they are served from what was last seen."""
+        passing = self.synced and isinstance(self.error, ApiError) and self.error.transient
+        return None if passing else self.error
+
+    async def ready(self) -> Store:
+        if not self.attempted.is_set():
+            await self.attempted.wait()
+        if isinstance(problem := self.problem, ApiError):
+            raise ApiError(problem.code, str(problem), problem.status)
+        if problem:
+            raise NotServed(str(problem))
+        return self.store
+
+    async def run(self) -> None:
+        failures = 0
+        while True:
+            started, delay, longest = time.monotonic(), 0.0, self._timing.longest_retry
+            version = self.store.version
+            try:
+                if self._must_list:
+                    await self._list()
+                await self._watch()
+            except Expired:
+                self._must_list = True
+            except ApiError as error:
+                await self._fail(error)
+                delay = error.retry_after
+                longest = longest if error.transient else self._timing.refusal_retry
+            except Exception as error:
+                log.exception("watch broke", resource=self.kind.resource)
+                self._must_list = True
+                await self._fail(ApiError(0, f"{type(error).__name__}: {error}"))
+            lasted = time.monotonic() - started >= min(1, self._timing.silence)
+            if self.store.version != version or (lasted and not self.error):
+                failures = 0
+            if self.error or not lasted:
+                backoff = min(self._timing.first_retry * 2 ** min(failures, 16), longest)
+                failures += 1
+                await asyncio.sleep(max(delay, backoff * random.uniform(0.5, 1)))
+
+    async def _list(self) -> None:
+        entries: dict[Key, Entry] = {}
+        version = 0
+        try:
+            async for page in self._client.pages(
+                self.kind,
+                self.namespace,
+                str(self.view.selector),
+                metadata_only=self.view.metadata_only,
+                limit=self._page_size,
+                retries=0,
+            ):
+                version = int(page["metadata"]["resourceVersion"])
+                entries.update((key_of(item), self.store.entry_for(item)) for item in page.pop("items"))
+        except Expired:
+            self._page_size = 0  # the pages came too slowly for the continue token
+            raise
+        self.store.on_list(entries, version, initial=not self.synced)
+        _LISTS.labels(self.kind.resource).inc()
+        self._must_list, self._page_size = False, PAGE_SIZE
+        self._set_state(None, synced=True)
+
+    async def _watch(self) -> None:
+        query = {
+            "resourceVersion": str(self.store.version),
+            "labelSelector": str(self.view.selector),
+            "timeoutSeconds": str(random.randint(300, 600)),
+        }
+        stream = self._client.watch(
+            self.kind,
+            self.namespace,
+            query,
+            metadata_only=self.view.metadata_only,
+            silence=self._timing.silence,
+        )
+        async with aclosing(stream):
+            async for events in stream:
+                if self.error:
+                    self._set_state(None, synced=True)
+                for event in events:
+                    self.store.on_event(event["type"], event["object"])
+
+    async def _fail(self, error: ApiError) -> None:
+        _ERRORS.labels(self.kind.resource, error.code).inc()
+        if isinstance(error, NotFound):
+            self._must_list = True
+            self.store.on_list({}, 0)
+            known = self.error if isinstance(self.error, NotServed) else await self._explain_absence()
+            self._set_state(known, synced=False)
+            return
+        verb = "list" if self._must_list else "watch"
+        # A server that was away may be back with older data, and a watch from its future stays silent.
+        self._must_list |= error.code == 0 and isinstance(error.__cause__, OSError)
+        failure = ApiError(error.code, f"cannot {verb} {self.kind.resource}: {error}", error.status)
+        self._set_state(failure, synced=self.synced)
+
+    async def _explain_absence(self) -> NotServed:
+        try:
+            served = await self._client.discover(self.kind)
+        except ApiError:
+            served = None
+        if served and (served.plural, served.namespaced) != (self.kind.plural, self.kind.namespaced):
+            return NotServed(
+                f"{self.kind.name} is served with plural={served.plural!r}, namespaced={served.namespaced}: "
+                "declare it so"
+            )
+        return NotServed(
+            f"the cluster does not serve {self.kind.resource} {self.kind.version}: install its CRD"
+        )
+
+    def _set_state(self, error: ApiError | NotServed | None, *, synced: bool) -> None:
+        before, problem = self.error, self.problem
+        self.error, self.synced = error, synced
+        if error and str(error) != str(before):
+            level = log.info if isinstance(error, NotServed) else log.warning
+            level("kind is unavailable", resource=self.kind.resource, error=str(error))
+        elif before and not error:
+            log.info("kind is available", resource=self.kind.resource)
+        if type(problem) is not type(self.problem) and self.attempted.is_set():
+            self.store.announce_availability()
+        self.attempted.set()

@@ -1,0 +1,181 @@
+"""Typed reads, shared by reconciles and admission reviews."""
+
+import builtins
+from collections.abc import Mapping
+from typing import Any, overload
+
+import structlog
+from pydantic import ValidationError
+
+from kubewright.cache.access import Access
+from kubewright.cache.cache import Cache
+from kubewright.cache.entry import Unreadable
+from kubewright.cache.informer import Informer, NotServed
+from kubewright.cache.store import Query, Store, Subscriber
+from kubewright.client.errors import NotFound
+from kubewright.model.base import Json
+from kubewright.model.errors import field_errors
+from kubewright.model.kinds import Kind
+from kubewright.model.objects import KindLike, ModelT, describe, key_of, kind_of, parse
+from kubewright.model.redaction import Redactor
+from kubewright.model.selector import Selector
+
+ALL_NAMESPACES = ""
+Labels = str | Mapping[str, str] | None
+Subscription = tuple[Store, str, Query]
+log = structlog.get_logger()
+
+
+class Reader:
+    """Each read returns the form asked for, in a copy that the caller may change.
+
+    `namespace` defaults to that of the object in hand. `live=True` asks the API server instead of the
+    cache. A reconcile runs again when an answer changes, unless it passed `watch=False`.
+    """
+
+    def __init__(
+        self, cache: Cache, access: Access, namespace: str, redactor: Redactor, subscriber: Subscriber | None
+    ) -> None:
+        self._cache = cache
+        self._access = access
+        self._namespace = namespace
+        self._redactor = redactor
+        self._subscriber = subscriber
+        self._subscriptions: set[Subscription] = set()
+
+    @overload
+    async def get(
+        self,
+        kind: type[ModelT],
+        name: str,
+        *,
+        namespace: str | None = ...,
+        live: bool = ...,
+        watch: bool = ...,
+    ) -> ModelT | None: ...
+    @overload
+    async def get(
+        self, kind: Kind, name: str, *, namespace: str | None = ..., live: bool = ..., watch: bool = ...
+    ) -> Json | None: ...
+    async def get(
+        self,
+        kind: KindLike,
+        name: str,
+        *,
+        namespace: str | None = None,
+        live: bool = False,
+        watch: bool = True,
+    ) -> Any:
+        """One object, or None if there is none."""
+        declared = self._access.for_reading(kind)
+        key = self._place(declared, namespace), name
+        if declared.namespaced and not key[0]:
+            raise TypeError(f"{declared.name} is namespaced: pass namespace=")
+        if not name:
+            return None
+        cache = self._cache
+        if live and not (watch and self._subscriber):
+            obj = await cache.client.get(declared, key)
+            return obj and self._parse(kind, obj)
+        informer = None
+        if declared in self._access.owned:
+            informer = cache.informer(declared, key[0], cache.children_view(declared))
+            await informer.attempted.wait()
+        if not (informer and informer.store.get(key)):
+            informer = cache.informer(declared, key[0], cache.general_view(declared))
+        entry = (await self._open(informer, *key, watch)).get(key)
+        if live:
+            entry = await cache.fetch(declared, key)
+        elif entry and entry.body is None:
+            entry = await cache.with_body(declared, key, entry)
+        return entry and self._parse(kind, entry.load())
+
+    @overload
+    async def list(
+        self,
+        kind: type[ModelT],
+        *,
+        namespace: str | None = ...,
+        labels: Labels = ...,
+        live: bool = ...,
+        watch: bool = ...,
+    ) -> builtins.list[ModelT]: ...
+    @overload
+    async def list(
+        self,
+        kind: Kind,
+        *,
+        namespace: str | None = ...,
+        labels: Labels = ...,
+        live: bool = ...,
+        watch: bool = ...,
+    ) -> builtins.list[Json]: ...
+    async def list(
+        self,
+        kind: KindLike,
+        *,
+        namespace: str | None = None,
+        labels: Labels = None,
+        live: bool = False,
+        watch: bool = True,
+    ) -> builtins.list[Any]:
+        """Objects in order of namespace and name. One that does not fit its model is logged and left out."""
+        declared, selector, cache = self._access.for_reading(kind), Selector.of(labels), self._cache
+        namespace = self._place(declared, namespace)
+        spread = cache.namespaces if declared.namespaced and not namespace else ()
+        objects: builtins.list[Json] = []
+        for space in spread or [namespace]:
+            if not live or (watch and self._subscriber):
+                informer = cache.informer(declared, space, cache.general_view(declared))
+                await self._open(informer, space, selector, watch)
+            if live:
+                try:
+                    objects += await cache.client.list_all(declared, space, str(selector))
+                except NotFound:
+                    raise NotServed(f"the cluster does not serve {declared.resource}") from None
+            else:
+                objects += [
+                    entry.load() for _, entry in await cache.select(informer, space, selector) if entry.body
+                ]
+        found = []
+        for obj in sorted(objects, key=key_of):
+            try:
+                found.append(self._parse(kind, obj))
+            except Unreadable as error:
+                log.warning("object left out of a list", error=str(error))
+        return found
+
+    async def serves(self, kind: KindLike) -> bool:
+        """Whether the cluster has this kind. Reading one that it lacks makes a reconcile wait for it."""
+        declared, cache = self._access.for_reading(kind), self._cache
+        view = (
+            cache.children_view(declared) if declared in self._access.owned else cache.general_view(declared)
+        )
+        try:
+            await self._open(cache.start(declared, view)[0], "", "", True)
+        except NotServed:
+            return False
+        return True
+
+    def hide(self, value: str) -> None:
+        """Keep a credential out of logs, Events and conditions. Those read from Secrets already are."""
+        self._redactor.hide(value)
+
+    def _place(self, kind: Kind, namespace: str | None) -> str:
+        return "" if not kind.namespaced else self._namespace if namespace is None else namespace
+
+    async def _open(self, informer: Informer, namespace: str, query: Query, watch: bool) -> Store:
+        await informer.attempted.wait()
+        if watch and self._subscriber:
+            informer.store.subscribe(self._subscriber, namespace, query)
+            self._subscriptions.add((informer.store, namespace, query))
+        return await informer.ready()
+
+    def _parse(self, form: KindLike, obj: Json) -> Any:
+        self._redactor.learn(obj)
+        obj["metadata"].pop("managedFields", None)
+        try:
+            return parse(form, obj)
+        except ValidationError as error:
+            name = describe(kind_of(form), key_of(obj))
+            raise Unreadable(f"{name} does not fit its model: {field_errors(error)}") from None

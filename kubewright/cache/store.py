@@ -1,0 +1,206 @@
+"""The objects of one watch, merged with what our own requests have shown of them.
+
+- An object never goes back in time, and a deleted one never returns, in whatever order events,
+  lists and replies arrive.
+- Each change is announced once: the watch's echo of a reply is dropped.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+from kubewright.cache.entry import Entry
+from kubewright.model.base import Json
+from kubewright.model.kinds import Kind
+from kubewright.model.objects import Key, describe, key_of
+from kubewright.model.selector import Selector
+
+_MAX_BURIED = 10_000
+
+
+@dataclass(slots=True)
+class Change:
+    kind: Kind
+    key: Key
+    old: Entry | None
+    new: Entry | None
+    initial: bool = False
+
+    def __str__(self) -> str:
+        if not self.key[1]:
+            return f"kind {self.kind.name} became available or unavailable"
+        what = (
+            "listed" if self.initial else "deleted" if not self.new else "changed" if self.old else "created"
+        )
+        return f"{describe(self.kind, self.key)} {what}"
+
+
+class Sink(Protocol):
+    def notice(self, key: Key, change: Change) -> None: ...
+
+
+Subscriber = tuple[Sink, Key]
+Query = str | Selector
+"""A name, or the selector of a list."""
+
+
+class Store:
+    def __init__(
+        self, kind: Kind, selector: Selector, listeners: list[Callable[[Change], None]], *, bodies: bool
+    ) -> None:
+        self.kind = kind
+        self.version = 0
+        """Every change up to this version has been seen."""
+        self._selector = selector
+        self._listeners = listeners
+        self._bodies = bodies
+        self._entries: dict[str, dict[str, Entry]] = {}
+        self._by_owner: dict[str, tuple[Key, ...]] = {}
+        self._ahead: dict[int, Key] = {}  # versions taken from replies, which the watch has yet to bring
+        self._buried: dict[str, None] = {}  # uids known to be deleted, likewise
+        self._getters: dict[Key, set[Subscriber]] = {}
+        self._listers: dict[str, dict[Selector, set[Subscriber]]] = {}
+
+    def get(self, key: Key) -> Entry | None:
+        names = self._entries.get(key[0])
+        return names.get(key[1]) if names else None
+
+    def items(self, namespace: str = "") -> Iterator[tuple[Key, Entry]]:
+        for space in [namespace] if namespace else self._entries:
+            for name, entry in self._entries.get(space, {}).items():
+                yield (space, name), entry
+
+    def children_of(self, owner: str) -> tuple[Key, ...]:
+        return self._by_owner.get(owner, ())
+
+    def __len__(self) -> int:
+        return sum(map(len, self._entries.values()))
+
+    def entry_for(self, obj: Json) -> Entry:
+        """`obj` as an entry, or the present one if that is the same version."""
+        metadata = obj["metadata"]
+        held = self.get(key_of(obj))
+        if held and str(held.version) == metadata["resourceVersion"] and held.uid == metadata["uid"]:
+            return held
+        return Entry(obj, with_body=self._bodies)
+
+    def on_event(self, type: str, obj: Json) -> None:
+        self.version = version = int(obj["metadata"]["resourceVersion"])
+        if type == "BOOKMARK":
+            return
+        key, uid = key_of(obj), obj["metadata"]["uid"]
+        held = self.get(key)
+        echo = self._ahead.pop(version, None)
+        if type == "DELETED":
+            self._buried.pop(uid, None)
+            if held and held.version <= version:
+                self._set(key, None)
+        elif echo or uid in self._buried:
+            return
+        elif held and held.version >= version:
+            # A reply overtook this change, so a reader may have acted without it.
+            self._announce(Change(self.kind, key, held, held))
+        else:
+            obj["apiVersion"], obj["kind"] = self.kind.api_version, self.kind.name
+            self._set(key, Entry(obj, with_body=self._bodies))
+
+    def on_list(self, entries: dict[Key, Entry], version: int, *, initial: bool = False) -> None:
+        if version < self.version:  # the server was restored from a backup, or the kind removed
+            self._ahead.clear()
+            self._buried.clear()
+        self.version = version
+        overtaken = {key for at, key in self._ahead.items() if at <= version}
+        self._ahead = {at: key for at, key in self._ahead.items() if at > version}
+        newer = set(self._ahead.values())
+        for key in [key for key, _ in self.items() if key not in entries and key not in newer]:
+            self._set(key, None)
+        for key, entry in entries.items():
+            held = self.get(key)
+            if key in newer or entry.uid in self._buried:
+                continue
+            if held is not entry:
+                self._set(key, entry, initial=initial)
+            elif key in overtaken:
+                self._announce(Change(self.kind, key, held, held))
+
+    def on_reply(self, key: Key, entry: Entry) -> None:
+        """A request showed the object in this state."""
+        held = self.get(key)
+        if held and held.version == entry.version:
+            held.verified |= entry.verified
+            if held.body is None:
+                held.body, held.fields = entry.body, entry.fields
+        elif entry.version > max(self.version, held.version if held else 0) and entry.uid not in self._buried:
+            if self._selector.matches(entry.labels):
+                self._ahead[entry.version] = key
+                self._set(key, entry)
+            elif held:
+                self._set(key, None)
+
+    def on_deleted(self, key: Key, uid: str) -> None:
+        """A request showed that the object is gone."""
+        self._buried[uid] = None
+        if len(self._buried) > _MAX_BURIED:
+            del self._buried[next(iter(self._buried))]
+        if (held := self.get(key)) and held.uid == uid:
+            self._set(key, None)
+
+    def _set(self, key: Key, new: Entry | None, *, initial: bool = False) -> None:
+        names = self._entries.setdefault(key[0], {})
+        old = names.get(key[1])
+        if new:
+            names[key[1]] = new
+        else:
+            del names[key[1]]
+            if not names:
+                del self._entries[key[0]]
+        if (old.owners if old else "") != (new.owners if new else ""):
+            for owner in old.owner_names() if old else ():
+                if rest := tuple(child for child in self._by_owner.pop(owner, ()) if child != key):
+                    self._by_owner[owner] = rest
+            for owner in new.owner_names() if new else ():
+                self._by_owner[owner] = (*self._by_owner.get(owner, ()), key)
+        self._announce(Change(self.kind, key, old, new, initial))
+
+    def _announce(self, change: Change) -> None:
+        for listener in self._listeners:
+            listener(change)
+        for sink, key in self._getters.get(change.key, ()):
+            sink.notice(key, change)
+        for namespace in {change.key[0], ""} if self._listers else ():
+            for selector, subscribers in self._listers.get(namespace, {}).items():
+                if any(entry and selector.matches(entry.labels) for entry in (change.old, change.new)):
+                    for sink, key in subscribers:
+                        sink.notice(key, change)
+
+    def announce_availability(self) -> None:
+        """Wake every reader: the kind has come, gone or recovered."""
+        change = Change(self.kind, ("", ""), None, None)
+        for sink, key in set(self.subscribers()):
+            sink.notice(key, change)
+
+    def subscribers(self) -> Iterator[Subscriber]:
+        for subscribers in self._getters.values():
+            yield from subscribers
+        for selectors in self._listers.values():
+            for subscribers in selectors.values():
+                yield from subscribers
+
+    def subscribe(self, subscriber: Subscriber, namespace: str, query: Query) -> None:
+        if isinstance(query, str):
+            self._getters.setdefault((namespace, query), set()).add(subscriber)
+        else:
+            self._listers.setdefault(namespace, {}).setdefault(query, set()).add(subscriber)
+
+    def unsubscribe(self, subscriber: Subscriber, namespace: str, query: Query) -> None:
+        if isinstance(query, str):
+            self._getters[namespace, query].discard(subscriber)
+            if not self._getters[namespace, query]:
+                del self._getters[namespace, query]
+            return
+        selectors = self._listers[namespace]
+        selectors[query].discard(subscriber)
+        if not selectors[query]:
+            del selectors[query]
+        if not selectors:
+            del self._listers[namespace]

@@ -1,0 +1,1 @@
+"""HTTP access to the API server, in wire form."""

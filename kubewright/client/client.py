@@ -1,0 +1,224 @@
+"""Requests to the API server. Each has a time limit, and fails only with an ApiError."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from functools import cache
+from typing import Any, Self
+from urllib.parse import quote, urlencode
+
+import aiohttp
+import orjson
+from prometheus_client import Counter
+from yarl import URL
+
+from kubewright.client.config import Config
+from kubewright.client.credentials import Credentials
+from kubewright.client.errors import ApiError, NotFound, from_response, from_status
+from kubewright.client.wire import loads
+from kubewright.model.base import Json
+from kubewright.model.kinds import Kind
+from kubewright.model.objects import Key, key_of
+
+FIELD_MANAGER = "kubewright"
+REQUEST_SECONDS = 65  # the server gives up after 60, with a better message
+MAX_RETRIES = 10
+
+_JSON = "application/json"
+_METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1,application/json"
+_NO_TIMEOUT = aiohttp.ClientTimeout()
+_REQUESTS = Counter("rest_client_requests", "Requests to the API server.", ["code", "method", "host"])
+_requests = cache(_REQUESTS.labels)
+
+
+def path_of(kind: Kind, namespace: str = "", name: str | None = None) -> str:
+    """The URL path of a collection or an object. No name can reach another path."""
+    if name in ("", ".", "..") or namespace in (".", ".."):
+        raise ApiError(400, f"{name!r} in {namespace!r} cannot name a {kind.name}")
+    scope = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""
+    return f"{kind.root}{scope}/{kind.plural}" + (f"/{quote(name, safe='')}" if name else "")
+
+
+class Client:
+    """One connection pool. `before_write` may raise to stop a write at the last moment."""
+
+    def __init__(self, config: Config, before_write: Callable[[], None] = lambda: None) -> None:
+        self.config = config
+        self.before_write = before_write
+        self._credentials = Credentials(config)
+        self._host = URL(config.server).raw_authority
+        self._route: Json = {
+            "proxy": config.cluster.get("proxy-url"),
+            "server_hostname": config.cluster.get("tls-server-name"),
+        }
+
+    async def __aenter__(self) -> Self:
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),  # each watch holds a connection
+            cookie_jar=aiohttp.DummyCookieJar(),
+            headers={"User-Agent": FIELD_MANAGER, "Accept-Encoding": "identity"},
+            timeout=_NO_TIMEOUT,
+        )
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        body: Any = None,
+        *,
+        query: Mapping[str, str] | None = None,
+        content_type: str = _JSON,
+        accept: str = _JSON,
+        timeout: float = REQUEST_SECONDS,
+        retries: int = MAX_RETRIES,
+    ) -> Json:
+        """Send a request, and send it again while the server says when to (`Retry-After`)."""
+        data = None if body is None else orjson.dumps(body)
+        headers = [("Accept", accept), ("Content-Type", content_type)]
+        while True:
+            try:
+                async with (
+                    asyncio.timeout(timeout),
+                    self._open(method, path, query, headers, data) as response,
+                ):
+                    reply: Json = loads(await response.read())
+                    return reply
+            except TimeoutError:
+                raise ApiError(0, f"{method} {path}: no answer in {timeout:g} s") from None
+            except ApiError as error:
+                if not (error.retry_after and retries and (method == "GET" or not error.inconclusive)):
+                    raise
+                retries -= 1
+                await asyncio.sleep(error.retry_after)
+
+    @asynccontextmanager
+    async def _open(
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, str] | None,
+        headers: list[tuple[str, str]],
+        data: bytes | None = None,
+        timeout: aiohttp.ClientTimeout = _NO_TIMEOUT,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        url = URL(self.config.server + path + (f"?{urlencode(query)}" if query else ""), encoded=True)
+        credentials = self._credentials
+        try:
+            for last_try in (False, True):
+                await credentials.refresh()
+                if method != "GET":
+                    self.before_write()
+                identity = credentials.headers
+                async with self._session.request(
+                    method,
+                    url,
+                    data=data,
+                    headers=identity + headers,
+                    ssl=credentials.tls,
+                    allow_redirects=False,
+                    timeout=timeout,
+                    **self._route,
+                ) as response:
+                    _requests(response.status, method, self._host).inc()
+                    if response.status < 300:
+                        yield response
+                        return
+                    if response.status != 401 or last_try:
+                        raise from_response(response.status, response.headers, await response.read())
+                    credentials.rejected(identity)
+        except (aiohttp.ClientError, orjson.JSONDecodeError) as error:
+            _requests("<error>", method, self._host).inc()
+            raise ApiError(0, f"{method} {path}: {str(error) or type(error).__name__}") from error
+
+    async def get(self, kind: Kind, key: Key) -> Json | None:
+        try:
+            return await self.request("GET", path_of(kind, *key))
+        except NotFound:
+            return None
+
+    async def pages(
+        self,
+        kind: Kind,
+        namespace: str = "",
+        selector: str = "",
+        *,
+        metadata_only: bool = False,
+        limit: int = 500,
+        retries: int = MAX_RETRIES,
+    ) -> AsyncIterator[Json]:
+        """The pages of one consistent, current list. With a limit of 0 there is one."""
+        query = {"limit": str(limit), "labelSelector": selector}
+        accept = _METADATA.format("List") if metadata_only else _JSON
+        while True:
+            page = await self.request(
+                "GET", path_of(kind, namespace), query=query, accept=accept, retries=retries
+            )
+            page["items"] = page.get("items") or []
+            for item in page["items"]:
+                item["apiVersion"], item["kind"] = kind.api_version, kind.name
+            query["continue"] = page["metadata"].get("continue")
+            yield page
+            if not query["continue"]:
+                return
+
+    async def list_all(self, kind: Kind, namespace: str = "", selector: str = "") -> list[Json]:
+        return [item async for page in self.pages(kind, namespace, selector) for item in page["items"]]
+
+    async def watch(
+        self, kind: Kind, namespace: str, query: Mapping[str, str], *, metadata_only: bool, silence: float
+    ) -> AsyncGenerator[list[Json]]:
+        """Batches of events, the first one empty. Ends with the stream, or after `silence` seconds of it."""
+        query = {"watch": "true", "allowWatchBookmarks": "true", **query}
+        headers = [("Accept", _METADATA.format("") if metadata_only else _JSON)]
+        limits = aiohttp.ClientTimeout(connect=silence, sock_read=silence)
+        async with self._open("GET", path_of(kind, namespace), query, headers, timeout=limits) as response:
+            yield []
+            rest = b""
+            while True:
+                try:
+                    chunk = await response.content.readany()
+                except aiohttp.SocketTimeoutError:
+                    return
+                if not chunk:
+                    return
+                *lines, rest = (rest + chunk).split(b"\n")
+                events = [loads(line) for line in lines if line]
+                yield [event for event in events if event["type"] != "ERROR"]
+                if events and events[-1]["type"] == "ERROR":
+                    raise from_status(events[-1]["object"])
+
+    async def create(self, kind: Kind, body: Json) -> Json:
+        return await self.request("POST", path_of(kind, key_of(body)[0]), body)
+
+    async def replace(self, kind: Kind, body: Json, subresource: str = "") -> Json:
+        return await self.request("PUT", path_of(kind, *key_of(body)) + subresource, body)
+
+    async def apply(self, kind: Kind, body: Json) -> Json:
+        path = f"{path_of(kind, *key_of(body))}?fieldManager={FIELD_MANAGER}&force=true"
+        return await self.request("PATCH", path, body, content_type="application/apply-patch+yaml")
+
+    async def patch(self, kind: Kind, key: Key, patch: Json | list[Json], subresource: str = "") -> Json:
+        """A merge patch for a dict, a JSON Patch for a list."""
+        content_type = f"application/{'merge' if isinstance(patch, dict) else 'json'}-patch+json"
+        return await self.request(
+            "PATCH", path_of(kind, *key) + subresource, patch, content_type=content_type
+        )
+
+    async def delete(self, kind: Kind, key: Key, preconditions: Json, **options: Any) -> Json:
+        body = {"preconditions": preconditions, "propagationPolicy": "Background", **options}
+        return await self.request("DELETE", path_of(kind, *key), body)
+
+    async def discover(self, kind: Kind) -> Kind | None:
+        """The kind with the plural and scope that the server gives it, if it is served."""
+        try:
+            resources = (await self.request("GET", kind.root))["resources"]
+        except NotFound:
+            return None
+        for resource in resources:
+            if resource["kind"] == kind.name and "/" not in resource["name"]:
+                return Kind(kind.api_version, kind.name, resource["name"], resource["namespaced"])
+        return None
