@@ -1,0 +1,1 @@
+"""Defaulting, validation and conversion, as the API server calls them."""

@@ -1,0 +1,150 @@
+"""Hub-and-spoke conversion that loses nothing on a round trip.
+
+Whatever converting back would not restore travels in an annotation, and is put back on the way home
+wherever the object has not been edited meanwhile.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, ClassVar, Generic, TypeVar
+
+import orjson
+import structlog
+
+from kubewright.model.base import Json, Model
+from kubewright.model.lenient import parse_leniently
+from kubewright.model.markers import PreserveUnknown
+from kubewright.model.merge import MISSING, fit
+from kubewright.model.objects import kind_of, type_argument
+from kubewright.model.resource import Resource
+
+log = structlog.get_logger()
+REMAINDER = "kubewright.io/conversion"
+_ENVELOPE = ("apiVersion", "kind", "metadata")
+
+SpokeT = TypeVar("SpokeT", bound=Resource[Any, Any])
+HubT = TypeVar("HubT", bound=Resource[Any, Any])
+
+
+class Conversion(Generic[SpokeT, HubT]):
+    """Converts one version to and from the hub. By default, fields of the same name carry over."""
+
+    spoke: ClassVar[type[Resource[Any, Any]]]
+    hub: ClassVar[type[Resource[Any, Any]]]
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        for position, side in enumerate(("spoke", "hub")):
+            if model := type_argument(cls, position):
+                setattr(cls, side, model)
+
+    def to_hub(self, spoke: SpokeT, hub: HubT, /) -> None:
+        """Fill in `hub`, which already has the fields that both versions spell alike."""
+
+    def from_hub(self, hub: HubT, spoke: SpokeT, /) -> None:
+        """Fill in `spoke`, which already has the fields that both versions spell alike."""
+
+
+class Converter:
+    def __init__(self, conversions: Iterable[Conversion[Any, Any]]) -> None:
+        self._by_spoke = {
+            (kind_of(each.spoke).api_version, kind_of(each.spoke).name): each for each in conversions
+        }
+
+    async def review(self, envelope: Json) -> Json:
+        request = envelope["request"]
+        response: Json = {"uid": request["uid"], "result": {"status": "Success"}}
+        objects, wanted = request["objects"], request["desiredAPIVersion"]
+        try:
+            response["convertedObjects"] = [self.convert(obj, wanted) for obj in objects]
+        except Exception as error:
+            log.exception("conversion failed")
+            response["result"] = {"status": "Failure", "message": f"{type(error).__name__}: {error}"}
+        return {"apiVersion": "apiextensions.k8s.io/v1", "kind": "ConversionReview", "response": response}
+
+    def convert(self, obj: Json, wanted: str) -> Json:
+        if obj["apiVersion"] != wanted and (up := self._by_spoke.get((obj["apiVersion"], obj["kind"]))):
+            obj = _losslessly(obj, up, to_hub=True)
+        if obj["apiVersion"] != wanted and (down := self._by_spoke.get((wanted, obj["kind"]))):
+            obj = _losslessly(obj, down, to_hub=False)
+        if obj["apiVersion"] != wanted:
+            raise LookupError(f"no conversion of {obj['kind']} from {obj['apiVersion']} to {wanted}")
+        return obj
+
+
+def _once(obj: Json, conversion: Conversion[Any, Any], to_hub: bool) -> Json:
+    source, target = (conversion.spoke, conversion.hub) if to_hub else (conversion.hub, conversion.spoke)
+    given, result = (parse_leniently(model, orjson.loads(orjson.dumps(obj))) for model in (source, target))
+    (conversion.to_hub if to_hub else conversion.from_hub)(given, result)
+    _prune(result)
+    converted: Json = result.to_json()
+    marks = {key: converted["metadata"].get(key) for key in ("labels", "annotations")}
+    metadata = {key: value for key, value in (obj["metadata"] | marks).items() if value is not None}
+    return {key: value for key, value in converted.items() if value != {} or key in obj} | {
+        "metadata": metadata
+    }
+
+
+def _prune(value: Any) -> None:
+    """Drop what the server would prune, so that it counts as lost."""
+    if isinstance(value, Model):
+        if PreserveUnknown not in value.__markers__:
+            value.__pydantic_extra__ = {}
+        for name, field in type(value).model_fields.items():
+            if PreserveUnknown not in field.metadata:
+                _prune(getattr(value, name))
+    elif isinstance(value, list | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            _prune(item)
+
+
+def _losslessly(obj: Json, conversion: Conversion[Any, Any], *, to_hub: bool) -> Json:
+    remainders = _remainders(obj)
+    result = _once(obj, conversion, to_hub)
+    origin, destination = (side["apiVersion"].rpartition("/")[2] for side in (obj, result))
+    for loss in remainders.pop(f"{destination}<{origin}", ()):
+        _restore(result, loss)
+    back = _once(result, conversion, not to_hub)
+    content = [{key: value for key, value in side.items() if key not in _ENVELOPE} for side in (obj, back)]
+    remainders[f"{origin}<{destination}"] = list(_losses([], *content))
+    annotations = {k: v for k, v in result["metadata"].pop("annotations", {}).items() if k != REMAINDER}
+    if remainders := {route: losses for route, losses in remainders.items() if losses}:
+        annotations[REMAINDER] = orjson.dumps(remainders, option=orjson.OPT_SORT_KEYS).decode()
+    if annotations:
+        result["metadata"]["annotations"] = annotations
+    return result
+
+
+def _remainders(obj: Json) -> dict[str, list[Json]]:
+    """The annotation's content. Anyone can edit it, and nonsense there must not make a kind unreadable."""
+    try:
+        stored = orjson.loads((obj["metadata"].get("annotations") or {}).get(REMAINDER, "{}"))
+        return {
+            route: [loss for loss in losses if _is_sound(loss["path"])] for route, losses in stored.items()
+        }
+    except (ValueError, AttributeError, KeyError, TypeError):
+        return {}
+
+
+def _is_sound(path: Any) -> bool:
+    texts = isinstance(path, list) and all(isinstance(step, str) for step in path)
+    return texts and bool(path) and path[0] not in _ENVELOPE
+
+
+def _losses(path: list[str], original: Any, returned: Any) -> Iterator[Json]:
+    if isinstance(original, dict) and isinstance(returned, dict):
+        for key in sorted(original.keys() | returned.keys()):
+            yield from _losses([*path, key], original.get(key, MISSING), returned.get(key, MISSING))
+    elif original != returned:
+        sides = {"was": original, "became": returned}
+        yield {"path": path} | {side: value for side, value in sides.items() if value is not MISSING}
+
+
+def _restore(obj: Json, loss: Json) -> None:
+    *parents, key = loss["path"]
+    for parent in parents:
+        if not isinstance(below := obj.get(parent), dict):
+            return
+        obj = below
+    value = fit(loss.get("was", MISSING), loss.get("became", MISSING), obj.pop(key, MISSING))
+    if value is not MISSING:
+        obj[key] = value

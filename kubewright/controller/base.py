@@ -1,0 +1,109 @@
+"""What an author subclasses."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, Literal, TypeVar
+
+from kubewright.cache.access import Access, Permission
+from kubewright.cache.reader import Labels
+from kubewright.controller.context import Context
+from kubewright.controller.outcome import Report
+from kubewright.controller.reporting import report_conditions
+from kubewright.model.objects import Key, KindLike, type_argument
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Watch:
+    """Wakes objects for changes in things that their reconciles do not read."""
+
+    kind: KindLike
+    targets: Callable[[Any], Iterable[Key]]
+    """The (namespace, name) pairs to wake; called for both the old and the new object."""
+    when: Callable[[Any, Any], bool] | None = None
+    """Given the old and the new object, whether an update counts. Creation and deletion always do."""
+    labels: Labels = None
+
+
+class Controller(Generic[T]):
+    """Drives objects of one kind towards their spec. One instance serves all of them."""
+
+    kind: ClassVar[KindLike]
+    """Taken from `Controller[...]`; set it for a kind that has no model."""
+    name: ClassVar[str] = ""
+    """Names it in PROJECT, flags, metrics and its children's annotations. Default: the kind in lower case."""
+
+    owns: ClassVar[Sequence[KindLike]] = ()
+    """Kinds that it applies, creates and deletes."""
+    reads: ClassVar[Sequence[KindLike]] = ()
+    """Kinds that it only reads."""
+    edits: ClassVar[Sequence[KindLike]] = ()
+    """Kinds that it reads and patches, but does not own."""
+    watches: ClassVar[Sequence[Watch]] = ()
+    permissions: ClassVar[Sequence[Permission]] = ()
+
+    finalizer: ClassVar[str] = ""
+    """Default: `kubewright.io/<name>`."""
+    ready_condition: ClassVar[str | None] = "Ready"
+    """The condition that sums up a pass. Controllers that share a kind need different ones."""
+    sees: ClassVar[Literal["object", "namespace", "cluster"]] = "object"
+    """How much one manager must handle for it to be right; a finer split is refused at start."""
+    workers: ClassVar[int] = 4
+    timeout: ClassVar[float] = 120
+    """Seconds after which a pass is cancelled and retried."""
+    resync: ClassVar[float] = 10 * 3600
+    """Seconds between passes over every object, whatever else happens."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "kind" not in vars(cls) and (kind := type_argument(cls)):
+            cls.kind = kind
+
+    async def reconcile(self, obj: T, ctx: Context, /) -> None:
+        """Make the world match `obj`. Changes to its status are stored afterwards, also after an error."""
+        raise NotImplementedError
+
+    async def finalize(self, obj: T, ctx: Context, /) -> None:
+        """Clean up outside the cluster. The object stays until this returns; it may run more than once."""
+
+    def needs_finalizer(self, obj: T, /) -> bool:
+        """Whether deletion must wait for `finalize`. Asked before each pass, and after a complete one."""
+        return bool(self.finalizer) or self.overrides("finalize")
+
+    def wakes_on(self, old: T, new: T, /) -> bool:
+        """Whether somebody else's update of the object needs a pass."""
+        return True
+
+    def report(self, obj: T, report: Report, /) -> None:
+        """Put the pass's result into the status. By default: one standard condition per step, and Ready."""
+        report_conditions(obj, report, self.ready_condition)
+
+    async def close(self) -> None:
+        """Release what the instance holds. Called once, after its last pass."""
+
+    @classmethod
+    def overrides(cls, method: str) -> bool:
+        return getattr(cls, method) is not getattr(Controller, method)
+
+
+def access_of(controller: type[Controller[Any]]) -> Access:
+    return Access(
+        controller.__name__,
+        controller.kind,
+        reads=controller.reads,
+        edits=controller.edits,
+        owns=controller.owns,
+    )
+
+
+def permissions_of(controller: type[Controller[Any]]) -> Iterator[Permission]:
+    access = access_of(controller)
+    group, plural = access.primary.group, access.primary.plural
+    yield from access.permissions()
+    yield Permission(group, [plural], ["patch"])
+    yield Permission(group, [f"{plural}/status", f"{plural}/finalizers"], ["update"])
+    yield Permission("", ["events"], ["create", "patch"])
+    for watch in controller.watches:
+        yield from Access(controller.__name__, watch.kind).permissions()
+    yield from controller.permissions

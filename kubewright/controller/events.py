@@ -1,0 +1,112 @@
+"""Kubernetes Events, sent in the background. They are a courtesy: none ever delays or fails a pass."""
+
+import asyncio
+import time
+from collections import OrderedDict
+from dataclasses import dataclass, field
+
+import structlog
+
+from kubewright.client.client import Client
+from kubewright.client.errors import ApiError, NotFound
+from kubewright.model.base import Json
+from kubewright.model.kinds import Kind
+from kubewright.model.scalars import format_time, now
+
+log = structlog.get_logger()
+_EVENT = Kind("v1", "Event")
+# client-go's allowance for each object.
+_BURST, _REFILL_SECONDS = 25, 300
+_REMEMBERED_OBJECTS, _BACKLOG, _LONGEST_MESSAGE = 1024, 1000, 1024
+
+
+@dataclass(slots=True)
+class _History:
+    tokens: float = _BURST
+    at: float = field(default_factory=time.monotonic)
+    events: dict[tuple[str, str], Json] = field(default_factory=dict)
+
+    def allow(self) -> bool:
+        moment = time.monotonic()
+        self.tokens, self.at = min(_BURST, self.tokens + (moment - self.at) / _REFILL_SECONDS), moment
+        if self.tokens < 1:
+            return False
+        self.tokens -= 1
+        return True
+
+
+class Recorder:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._history: OrderedDict[str, _History] = OrderedDict()
+        self._pending: dict[int, Json] = {}
+        self._wake = asyncio.Event()
+
+    def record(self, source: str, obj: Json, reason: str, message: str, warning: bool) -> None:
+        metadata = obj["metadata"]
+        history = self._history[metadata["uid"]] = self._history.pop(metadata["uid"], _History())
+        if len(self._history) > _REMEMBERED_OBJECTS:
+            self._history.popitem(last=False)
+        series = reason, message[:_LONGEST_MESSAGE]
+        event = history.events.pop(series, None) or _event(source, obj, *series, warning)
+        history.events[series] = event
+        if len(history.events) > _BURST:
+            del history.events[next(iter(history.events))]
+        event["count"] += 1
+        event["lastTimestamp"] = format_time(now())
+        # A retry loop repeats one Event, and must not use up the allowance for the next, different one.
+        worth_sending = event["count"].bit_count() == 1 or history.tokens > _BURST / 2
+        if (
+            id(event) not in self._pending
+            and len(self._pending) < _BACKLOG
+            and worth_sending
+            and history.allow()
+        ):
+            self._pending[id(event)] = event
+            self._wake.set()
+
+    async def run(self) -> None:
+        while True:
+            await self._wake.wait()
+            self._wake.clear()
+            await self.flush()
+
+    async def flush(self) -> None:
+        while self._pending:
+            event = self._pending.pop(next(iter(self._pending)))
+            try:
+                await self._send(event)
+            except ApiError as error:
+                if not (error.caused_by("NamespaceTerminating") or error.code == 404):
+                    log.warning("event dropped", reason=event["reason"], error=str(error))
+
+    async def _send(self, event: Json) -> None:
+        key = event["metadata"]["namespace"], event["metadata"]["name"]
+        if event["count"] > 1:
+            try:
+                await self._client.patch(
+                    _EVENT, key, {name: event[name] for name in ("count", "lastTimestamp")}
+                )
+                return
+            except NotFound:
+                pass
+        await self._client.create(_EVENT, event)
+
+
+def _event(source: str, obj: Json, reason: str, message: str, warning: bool) -> Json:
+    metadata = obj["metadata"]
+    identity = {key: metadata[key] for key in ("namespace", "name", "uid") if key in metadata}
+    return {
+        "metadata": {
+            "name": f"{metadata['name'][:230].rstrip('.-')}.{time.time_ns():x}",
+            "namespace": metadata.get("namespace", "default"),
+        },
+        "involvedObject": {"apiVersion": obj["apiVersion"], "kind": obj["kind"], **identity},
+        "type": "Warning" if warning else "Normal",
+        "reason": reason,
+        "message": message,
+        "source": {"component": source},
+        "reportingComponent": source,
+        "firstTimestamp": format_time(now()),
+        "count": 0,
+    }
