@@ -1,0 +1,101 @@
+"""kubewright: Kubernetes operators in Python. This module and `kubewright.testing` are the public API."""
+
+from kubewright.admission.conversion import Conversion
+from kubewright.admission.webhook import Denied, Review, Webhook
+from kubewright.cache.access import Permission
+from kubewright.cache.reader import ALL_NAMESPACES, Reader
+from kubewright.client.errors import ApiError, Conflict, NotFound
+from kubewright.controller.base import Controller, Watch
+from kubewright.controller.context import Context
+from kubewright.controller.marks import Keep, is_child_of, is_unclaimed
+from kubewright.controller.outcome import Failure, Outcome, OwnershipConflict, Report, Terminal, Waiting
+from kubewright.manager.main import run
+from kubewright.model.base import Json, KebabModel, Model, SnakeModel, omitempty
+from kubewright.model.errors import FieldErrors
+from kubewright.model.kinds import Kind
+from kubewright.model.markers import (
+    AtomicList,
+    AtomicMap,
+    Int32,
+    Int64,
+    IntOrString,
+    ListMap,
+    ListSet,
+    Nullable,
+    PreserveUnknown,
+    Required,
+    Rule,
+    Schema,
+)
+from kubewright.model.meta import Condition, Conditions, ObjectMeta, find_condition, set_condition
+from kubewright.model.names import check_dns_label, check_dns_subdomain, check_label_key, check_label_value
+from kubewright.model.objects import kind_of, to_json
+from kubewright.model.resource import Absent, Column, Resource, Scale
+from kubewright.model.scalars import Duration, Quantity, now
+from kubewright.model.workloads import digest, rolled_out, secret_data
+
+__all__ = [
+    "ALL_NAMESPACES",
+    "Absent",
+    "ApiError",
+    "AtomicList",
+    "AtomicMap",
+    "Column",
+    "Condition",
+    "Conditions",
+    "Conflict",
+    "Context",
+    "Controller",
+    "Conversion",
+    "Denied",
+    "Duration",
+    "Failure",
+    "FieldErrors",
+    "Int32",
+    "Int64",
+    "IntOrString",
+    "Json",
+    "KebabModel",
+    "Keep",
+    "Kind",
+    "ListMap",
+    "ListSet",
+    "Model",
+    "NotFound",
+    "Nullable",
+    "ObjectMeta",
+    "Outcome",
+    "OwnershipConflict",
+    "Permission",
+    "PreserveUnknown",
+    "Quantity",
+    "Reader",
+    "Report",
+    "Required",
+    "Resource",
+    "Review",
+    "Rule",
+    "Scale",
+    "Schema",
+    "SnakeModel",
+    "Terminal",
+    "Waiting",
+    "Watch",
+    "Webhook",
+    "check_dns_label",
+    "check_dns_subdomain",
+    "check_label_key",
+    "check_label_value",
+    "digest",
+    "find_condition",
+    "is_child_of",
+    "is_unclaimed",
+    "kind_of",
+    "now",
+    "omitempty",
+    "rolled_out",
+    "run",
+    "secret_data",
+    "set_condition",
+    "to_json",
+]

@@ -1,0 +1,135 @@
+"""Webhook certificates without cert-manager.
+
+Every replica runs the same loop over one Secret, and each change to it is a compare-and-swap. A
+rotation has two moves, so that no caller meets a certificate that it does not yet trust:
+
+1. A `next` pair is stored, and its CA joins the bundle.
+2. Once every `caBundle` has held that CA for the overlap, `next` becomes the serving pair. The CA of
+   the former pair stays in the bundle, for replicas that have yet to switch.
+"""
+
+import asyncio
+import base64
+import re
+import time
+
+import structlog
+from prometheus_client import Gauge
+
+from kubewright.client.client import Client
+from kubewright.client.errors import ApiError, Conflict
+from kubewright.manager import pki
+from kubewright.manager.tls import POLL_SECONDS, ServingCertificate
+from kubewright.model.base import Json
+from kubewright.model.kinds import Kind
+from kubewright.project.registry import Project
+
+log = structlog.get_logger()
+ROTATE = "kubewright.io/rotate"
+_RENEW_AT = 2 / 3
+_SECRET = Kind("v1", "Secret")
+_CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition")
+_LIFE_USED = Gauge(
+    "kubewright_webhook_certificate_life_used", "Share of the certificate's life that has passed."
+)
+Data = dict[str, bytes]
+
+
+def bundle_holders(project: Project) -> list[tuple[Kind, str]]:
+    """The objects through which the API server calls this project's webhooks."""
+    holders = [
+        (Kind("admissionregistration.k8s.io/v1", f"{word.title()}WebhookConfiguration"), word)
+        for word, mutating in (("mutating", True), ("validating", False))
+        if any(hook.mutating == mutating for hook in project.hooks)
+    ]
+    named = [(kind, project.object_name(f"{word}-webhook-configuration")) for kind, word in holders]
+    return named + [(_CRD, each.kind.resource) for each in project.registrations if each.conversions]
+
+
+class CertificateKeeper:
+    def __init__(
+        self, client: Client, project: Project, secret: str, serving: ServingCertificate, overlap: float
+    ) -> None:
+        self._client = client
+        self._key = client.config.namespace, secret
+        self._host = f"{project.object_name('webhook-service')}.{client.config.namespace}.svc"
+        self._holders = bundle_holders(project)
+        self._serving = serving
+        self._overlap = overlap
+        self._known: Data = {}
+        self._trusted_since = time.monotonic()
+
+    async def run(self) -> None:
+        while True:
+            try:
+                await self._step()
+            except Conflict:
+                await asyncio.sleep(0.1)  # another replica was first; take what it wrote
+                continue
+            except ApiError as error:
+                self._trusted_since = time.monotonic()
+                log.warning("cannot maintain the webhook certificate", error=str(error))
+            await asyncio.sleep(POLL_SECONDS)
+
+    async def _step(self) -> None:
+        secret = await self._client.get(_SECRET, self._key)
+        stored = {name: base64.b64decode(value) for name, value in (secret or {}).get("data", {}).items()}
+        # A deleted Secret is put back, so that callers notice nothing, and then rotated.
+        lost = not stored and bool(self._known)
+        asked = secret is not None and ROTATE in secret["metadata"].get("annotations", ())
+        data = self._advance(self._known if lost else stored, rotate=lost or asked)
+        if data != stored or asked:
+            await self._store(secret, data)
+        changed, self._known = data != self._known, data
+        if await self._publish(data["ca.crt"]) or changed:
+            self._trusted_since = time.monotonic()
+        _LIFE_USED.set(self._life_used(data, "tls"))
+        if self._serving.use(data["tls.crt"], data["tls.key"]):
+            log.info("webhook certificate loaded", secret=self._key[1])
+
+    def _life_used(self, data: Data, pair: str) -> float:
+        return pki.life_used(data.get(f"{pair}.crt", b""), data.get(f"{pair}.key", b""), self._host)
+
+    def _advance(self, data: Data, *, rotate: bool) -> Data:
+        used = self._life_used(data, "tls")
+        if used >= 1 or not data.get("ca.crt"):
+            issued = pki.issue([self._host])
+            return {"ca.crt": issued.authority, "tls.crt": issued.certificate, "tls.key": issued.key}
+        if self._life_used(data, "next") < 1:
+            if data == self._known and time.monotonic() - self._trusted_since >= self._overlap:
+                return {"ca.crt": data["ca.crt"], "tls.crt": data["next.crt"], "tls.key": data["next.key"]}
+        elif rotate or used >= _RENEW_AT:
+            issued = pki.issue([self._host])
+            recent = re.findall(rb"-----BEGIN.*?-----END CERTIFICATE-----\n", data["ca.crt"], re.DOTALL)[-2:]
+            bundle = b"".join([*recent, issued.authority])
+            return data | {"ca.crt": bundle, "next.crt": issued.certificate, "next.key": issued.key}
+        return data
+
+    async def _store(self, secret: Json | None, data: Data) -> None:
+        encoded = {"data": {name: base64.b64encode(value).decode() for name, value in data.items()}}
+        if secret:
+            secret["metadata"].get("annotations", {}).pop(ROTATE, None)
+            await self._client.replace(_SECRET, secret | encoded)
+        else:
+            metadata = {"namespace": self._key[0], "name": self._key[1]}
+            await self._client.create(_SECRET, {"metadata": metadata, "type": "kubernetes.io/tls", **encoded})
+
+    async def _publish(self, bundle: bytes) -> bool:
+        """Set each `caBundle`. Returns whether any was wrong."""
+        wanted, repaired = base64.b64encode(bundle).decode(), False
+        for kind, name in self._holders:
+            holder = await self._client.get(kind, ("", name)) or {}
+            configs = {f"/webhooks/{i}": hook for i, hook in enumerate(holder.get("webhooks", ()))}
+            if conversion := holder.get("spec", {}).get("conversion", {}).get("webhook"):
+                configs["/spec/conversion/webhook"] = conversion
+            patch = [
+                {"op": "add", "path": f"{path}/clientConfig/caBundle", "value": wanted}
+                for path, config in configs.items()
+                if config["clientConfig"].get("caBundle") != wanted
+            ]
+            if patch:
+                version = holder["metadata"]["resourceVersion"]
+                guard = {"op": "replace", "path": "/metadata/resourceVersion", "value": version}
+                await self._client.patch(kind, ("", name), [guard, *patch])
+                repaired = True
+        return repaired

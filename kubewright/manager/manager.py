@@ -1,0 +1,234 @@
+"""Wires a project's caches, webhooks and controllers together, and takes them down in order.
+
+Start: probes and metrics; webhooks, since a first list may need our own conversion; caches; election;
+controllers. Stop: controllers; the Lease; webhooks, after they have drained; everything else.
+"""
+
+import asyncio
+import ssl
+import tempfile
+import time
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import Any
+
+import structlog
+from aiohttp import web
+
+from kubewright.admission import webhook
+from kubewright.admission.conversion import Converter
+from kubewright.admission.review import Reviewer
+from kubewright.admission.server import Handler, WebhookServer
+from kubewright.cache.cache import Cache
+from kubewright.cache.informer import Informer, Timing
+from kubewright.client.client import Client
+from kubewright.client.config import Config
+from kubewright.controller import base
+from kubewright.controller.events import Recorder
+from kubewright.controller.reconciliation import Setting
+from kubewright.controller.runner import Runner
+from kubewright.manager.election import Elector
+from kubewright.manager.health import Health
+from kubewright.manager.metrics import MetricsEndpoint
+from kubewright.manager.options import Options
+from kubewright.manager.tls import ServingCertificate
+from kubewright.model.errors import InputError
+from kubewright.model.kinds import Kind
+from kubewright.model.objects import kind_of
+from kubewright.model.resource import Resource
+from kubewright.project.registry import CONVERT_PATH, Project
+
+log = structlog.get_logger()
+_DEFAULT_CERT_PATH = Path(tempfile.gettempdir(), "k8s-webhook-server", "serving-certs")
+_FIRST_LIST_PATIENCE = 15
+"""Seconds after which a slow first list stops keeping a replica out of the webhook Service."""
+
+
+class Manager:
+    cache: Cache
+    health: Health
+    recorder: Recorder
+
+    def __init__(
+        self, project: Project, options: Options, config: Config, timing: Timing | None = None
+    ) -> None:
+        self.runners: dict[str, Runner] = {}
+        self.ports: dict[str, int] = {}
+        self.started = asyncio.Event()
+        self._project, self._options, self._config = project, options, config
+        self._selected = options.selected(project)
+        self._timing = timing or Timing(silence=options.watch_silence)
+        self._stop = asyncio.Event()
+        self._webhooks: WebhookServer | None = None
+        self._certificate = ServingCertificate()
+        self._elector: Elector | None = None
+        self._first: list[Informer] = []
+        self._began = time.monotonic()
+        self._background: list[asyncio.Task[None]] = []
+        self._servers = AsyncExitStack()
+
+    def stop(self) -> None:
+        self._stop.set()
+
+    async def run(self) -> None:
+        """Run until `stop`. The failure of any task ends them all, and is raised."""
+        # The second client is not fenced: standbys too renew certificates and review tokens.
+        async with Client(self._config) as client, Client(self._config) as unfenced, self._servers:
+            try:
+                async with asyncio.TaskGroup() as self._tasks:
+                    await self._start(client, unfenced)
+                    await self._serve_until_stopped()
+            except ExceptionGroup as group:
+                raise group.exceptions[0] from None
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        self._background.append(task := self._tasks.create_task(work))
+        return task
+
+    async def _start(self, client: Client, unfenced: Client) -> None:
+        project, options = self._project, self._options
+        self.cache = Cache(
+            client,
+            self._tasks,
+            project.name,
+            whole=self._whole(),
+            namespaces=options.namespaces,
+            timing=self._timing,
+        )
+        self.health = Health(self.cache, self._not_serving)
+        await self._listen("health", options.health_probe_bind_address, self.health.handle)
+        await self._start_metrics(unfenced)
+        if options.enable_webhooks and project.serves_webhooks:
+            await self._start_webhooks(unfenced)
+        self.recorder = Recorder(client)
+        self._spawn(self.recorder.run())
+        for name in self._selected:
+            cls = project.controllers[name]
+            access, selector = base.access_of(cls), options.label_selector
+            setting = Setting(
+                name, cls(), access, self.cache, self.recorder, selector, list(project.controllers)
+            )
+            self.runners[name] = Runner(setting)
+        self._first = self.cache.running()
+        if options.leader_elect:
+            self._elector = Elector(unfenced, options.lease_name(project), options)
+            client.before_write = self._elector.check
+        log.info("started", project=project.name, controllers=self._selected, ports=self.ports)
+        self.started.set()
+
+    def _whole(self) -> set[Kind]:
+        """The kinds held in full: those with a controller or a model of the project's own."""
+        controllers = [base.access_of(self._project.controllers[name]) for name in self._selected]
+        accesses = controllers + [webhook.access_of(hook.webhook) for hook in self._project.hooks]
+        forms = [form for access in accesses for form in access.forms]
+        modelled = {kind_of(form) for form in forms if isinstance(form, type) and issubclass(form, Resource)}
+        primaries = {access.primary for access in controllers}
+        return modelled - primaries if self._options.label_selector else modelled | primaries
+
+    def _not_serving(self) -> str | None:
+        if not self.started.is_set():
+            return "starting"
+        if self._stop.is_set():
+            return "stopping"
+        if self._webhooks and not self._certificate.loaded.is_set():
+            return "the webhook certificate is not in place yet"
+        patient = time.monotonic() - self._began < _FIRST_LIST_PATIENCE
+        if patient and not all(informer.attempted.is_set() for informer in self._first):
+            return "the caches are filling"
+        return None
+
+    async def _listen(
+        self,
+        name: str,
+        address: str,
+        handler: Callable[[web.BaseRequest], Awaitable[web.StreamResponse]],
+        tls: ssl.SSLContext | None = None,
+    ) -> None:
+        if address == "0":
+            return
+        host, _, port = address.rpartition(":")
+        runner = web.ServerRunner(web.Server(handler, access_log=None), shutdown_timeout=2)
+        await runner.setup()
+        self._servers.push_async_callback(runner.cleanup)
+        try:
+            await web.TCPSite(runner, host.strip("[]") or None, int(port), ssl_context=tls).start()
+        except OSError as error:
+            raise InputError(f"the {name} server cannot listen on {address}: {error.strerror}") from None
+        self.ports[name] = runner.addresses[0][1]
+
+    def _follow(self, certificate: ServingCertificate, folder: str | Path, *names: str) -> None:
+        files = [Path(folder, name) for name in names]
+        certificate.use_files(*files)
+        self._spawn(certificate.follow_files(*files))
+
+    async def _start_metrics(self, client: Client) -> None:
+        options, certificate = self._options, ServingCertificate()
+        if options.metrics_bind_address == "0":
+            return
+        if options.metrics_secure and options.metrics_cert_path:
+            self._follow(
+                certificate, options.metrics_cert_path, options.metrics_cert_name, options.metrics_cert_key
+            )
+        elif options.metrics_secure:
+            certificate.use_self_signed()
+        endpoint = MetricsEndpoint(self.health, client if options.metrics_secure else None)
+        tls = certificate.context if options.metrics_secure else None
+        await self._listen("metrics", options.metrics_bind_address, endpoint.handle, tls)
+
+    async def _start_webhooks(self, client: Client) -> None:
+        project, options, certificate = self._project, self._options, self._certificate
+        if options.webhook_cert_secret and not options.webhook_cert_path:
+            from kubewright.manager.certificates import CertificateKeeper
+
+            secret, overlap = options.webhook_cert_secret, options.webhook_cert_overlap
+            self._spawn(CertificateKeeper(client, project, secret, certificate, overlap).run())
+        elif options.webhook_cert_path or _DEFAULT_CERT_PATH.exists():
+            folder = options.webhook_cert_path or _DEFAULT_CERT_PATH
+            self._follow(certificate, folder, options.webhook_cert_name, options.webhook_cert_key)
+        else:
+            log.warning(
+                "no webhook certificate was given; serving a self-signed one, which no API server trusts"
+            )
+            certificate.use_self_signed()
+        reviewers = {cls: Reviewer(cls(), self.cache) for cls in {hook.webhook for hook in project.hooks}}
+        handlers: dict[str, Handler] = {
+            hook.path: reviewers[hook.webhook].mutate if hook.mutating else reviewers[hook.webhook].validate
+            for hook in project.hooks
+        }
+        if project.conversions:
+            handlers[CONVERT_PATH] = Converter(cls() for cls in project.conversions).review
+        self._webhooks = WebhookServer(handlers)
+        address = f"{options.webhook_host}:{options.webhook_port}"
+        await self._listen("webhook", address, self._webhooks.handle, certificate.context)
+
+    async def _lead(self, runner: Runner) -> None:
+        if self._elector:
+            await self._elector.elected.wait()
+        await runner.run()
+
+    async def _serve_until_stopped(self) -> None:
+        electing = self._elector and self._spawn(self._elector.run())
+        running = {runner: self._spawn(self._lead(runner)) for runner in self.runners.values()}
+        await self._stop.wait()
+        log.info("stopping")
+        drained = time.monotonic() + (self._options.webhook_drain if self._webhooks else 0)
+        if self._webhooks:
+            self._webhooks.draining = True
+        for runner in running:
+            runner.stop()
+        if busy := [task for runner, task in running.items() if runner.queue.held]:
+            await asyncio.wait(busy, timeout=self._options.graceful_shutdown_timeout)
+        for runner, task in running.items():
+            if runner.queue.held or not runner.leading:
+                task.cancel()
+        await asyncio.gather(*running.values(), return_exceptions=True)
+        await asyncio.wait([self._spawn(self.recorder.flush())], timeout=1)
+        if electing and self._elector:
+            electing.cancel()
+            await self._elector.release()
+        await asyncio.sleep(max(drained - time.monotonic(), 0))
+        await self._servers.aclose()
+        self.cache.stop()
+        for task in self._background:
+            task.cancel()

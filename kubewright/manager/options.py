@@ -1,0 +1,163 @@
+"""The manager's flags: kubebuilder's, spelled as its manifests pass them, and a few of our own."""
+
+import argparse
+import hashlib
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, NoReturn
+
+from kubewright.model.errors import InputError
+from kubewright.model.names import check_dns_label
+from kubewright.model.scalars import parse_duration
+from kubewright.model.selector import Selector
+from kubewright.project.registry import Project
+
+
+def boolean(text: str) -> bool:
+    if text.lower() not in ("1", "t", "true", "0", "f", "false"):
+        raise ValueError("must be true or false")
+    return text.lower() in ("1", "t", "true")
+
+
+def duration(text: str) -> float:
+    return parse_duration(text).total_seconds()
+
+
+def names(text: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name.strip() for name in text.split(",") if name.strip()))
+
+
+def address(text: str) -> str:
+    port = text.rpartition(":")[2]
+    if text not in ("", "0") and not (":" in text and port.isdigit() and int(port) < 65536):
+        raise ValueError("must be HOST:PORT, :PORT, or 0 for off")
+    return text or "0"
+
+
+def log_level(text: str) -> str:
+    if not (text.isdigit() or text in ("debug", "info", "warn", "error", "panic")):
+        raise ValueError("must be debug, info, warn, error, panic or a number")
+    return "debug" if text.isdigit() else text
+
+
+def _flag(default: Any, parse: Any, help: str, env: str | None = None) -> Any:
+    return field(default=default, metadata={"parse": parse, "help": help, "env": env})
+
+
+@dataclass(frozen=True)
+class Options:
+    kubeconfig: str = _flag(
+        "", str, "kubeconfig file; default: $KUBECONFIG, the pod's account, ~/.kube/config"
+    )
+    controllers: tuple[str, ...] = _flag(("*",), names, "controllers to run: a,b or *,-c")
+    namespaces: tuple[str, ...] = _flag((), names, "reconcile only in these namespaces", "WATCH_NAMESPACE")
+    label_selector: Selector = _flag(Selector(), Selector.of, "reconcile only objects that match")  # noqa: RUF009
+    watch_silence: float = _flag(75, duration, "open a watch anew after this long without a byte")
+    graceful_shutdown_timeout: float = _flag(5, duration, "how long running reconciles get on SIGTERM")
+
+    leader_elect: bool = _flag(False, boolean, "run controllers only while holding the Lease")
+    leader_election_id: str = _flag(
+        "", str, "name of the Lease; default: from the project and the scope flags"
+    )
+    leader_election_namespace: str = _flag("", str, "namespace of the Lease; default: the manager's")
+    leader_elect_lease_duration: float = _flag(15, duration, "how long a standby waits for a silent leader")
+    leader_elect_renew_deadline: float = _flag(10, duration, "how long a leader acts without renewing")
+    leader_elect_retry_period: float = _flag(2, duration, "time between attempts to take or renew the Lease")
+
+    enable_webhooks: bool = _flag(True, boolean, "serve the webhooks", "ENABLE_WEBHOOKS")
+    webhook_host: str = _flag("", str, "address of the webhook server; default: all")
+    webhook_port: int = _flag(9443, int, "port of the webhook server")
+    webhook_cert_path: str = _flag("", str, "folder of a mounted certificate, which is reloaded on change")
+    webhook_cert_name: str = _flag("tls.crt", str, "certificate file in that folder")
+    webhook_cert_key: str = _flag("tls.key", str, "key file in that folder")
+    webhook_cert_secret: str = _flag(
+        "", str, "without a folder: make a certificate and keep it in this Secret"
+    )
+    webhook_cert_overlap: float = _flag(60, duration, "how long a new CA is published before it is used")
+    webhook_drain: float = _flag(0, duration, "keep answering webhooks this long after SIGTERM")
+
+    health_probe_bind_address: str = _flag(":8081", address, "where /healthz and /readyz listen; 0 for off")
+    metrics_bind_address: str = _flag("0", address, "where /metrics listens; 0 for off")
+    metrics_secure: bool = _flag(True, boolean, "serve metrics over TLS, to authorised callers only")
+    metrics_cert_path: str = _flag("", str, "folder of the metrics certificate; default: self-signed")
+    metrics_cert_name: str = _flag("tls.crt", str, "certificate file in that folder")
+    metrics_cert_key: str = _flag("tls.key", str, "key file in that folder")
+
+    zap_log_level: str = _flag("", log_level, "debug, info, warn or error; default: info")
+    zap_encoder: str = _flag("", str, "json or console; default: console on a terminal, else json")
+    zap_devel: bool = _flag(False, boolean, "default to console output at debug level")
+    zap_stacktrace_level: str = _flag("", str, "accepted, without effect")
+    zap_time_encoding: str = _flag("", str, "accepted, without effect: times are RFC 3339")
+    enable_http2: bool = _flag(False, boolean, "accepted, without effect: the servers speak HTTP/1.1")
+
+    def selected(self, project: Project) -> list[str]:
+        """The controllers to run. Refuses a split that one of them could not survive."""
+        known, listed = project.controllers, self.controllers
+        if unknown := [name for name in listed if name != "*" and name.removeprefix("-") not in known]:
+            raise InputError(f"--controllers: no controller {unknown[0]!r}; PROJECT has: {', '.join(known)}")
+        everything = "*" in listed or (bool(listed) and all(name.startswith("-") for name in listed))
+        chosen = [name for name in known if (everything or name in listed) and f"-{name}" not in listed]
+        problems = []
+        for name in chosen:
+            sees = known[name].sees
+            split = "--label-selector" if self.label_selector and sees != "object" else None
+            if split := split or ("--namespaces" if self.namespaces and sees == "cluster" else None):
+                problems.append(
+                    f"{split}: controller {name} must see the whole {sees}; leave it out with "
+                    f"--controllers='*,-{name}', and run it in another manager"
+                )
+        if problems:
+            raise InputError("\n".join(problems))
+        return chosen
+
+    def lease_name(self, project: Project) -> str:
+        """Managers with different scope flags get different Leases."""
+        scope = sorted(self.controllers), sorted(self.namespaces), str(self.label_selector)
+        suffix = (
+            "" if scope == (["*"], [], "") else "-" + hashlib.sha256(repr(scope).encode()).hexdigest()[:8]
+        )
+        return self.leader_election_id or project.object_name("leader") + suffix
+
+    def __post_init__(self) -> None:
+        lease, deadline = self.leader_elect_lease_duration, self.leader_elect_renew_deadline
+        if not lease > deadline > 1.2 * self.leader_elect_retry_period > 0:
+            raise InputError("leader election needs lease-duration > renew-deadline > 1.2 x retry-period > 0")
+        for namespace in self.namespaces:
+            if problem := check_dns_label(namespace):
+                raise InputError(f"--namespaces: {namespace!r} {problem}")
+        if self.zap_encoder not in ("", "json", "console"):
+            raise InputError("--zap-encoder: must be json or console")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}; see --help")
+
+
+def parse_options(arguments: Sequence[str]) -> tuple[Options, str | None]:
+    """The options, and the value of `--project`."""
+    parser = _Parser(prog="kubewright run", description="Run the project's manager.", allow_abbrev=False)
+    parser.add_argument("--project", metavar="DIR", help="the folder that holds PROJECT")
+    for option in fields(Options):
+        flag, env = option.name.replace("_", "-"), option.metadata["env"]
+        style: dict[str, Any] = {
+            "metavar": option.metadata["parse"].__name__.upper().replace("OF", "SELECTOR")
+        }
+        if option.type is bool:
+            style |= {"nargs": "?", "const": "true"}
+        help = option.metadata["help"] + (f" (or ${env})" if env else "")
+        parser.add_argument(f"--{flag}", default=(env and os.environ.get(env)) or None, help=help, **style)
+    # Go takes a flag with one dash too.
+    flags = {"-" + option.name.replace("_", "-") for option in fields(Options)}
+    given = vars(
+        parser.parse_args([f"-{word}" if word.partition("=")[0] in flags else word for word in arguments])
+    )
+    values = {}
+    for option in fields(Options):
+        if (text := given[option.name]) is not None:
+            try:
+                values[option.name] = option.metadata["parse"](text)
+            except ValueError as error:
+                raise InputError(f"--{option.name.replace('_', '-')}={text}: {error}") from None
+    return Options(**values), given["project"]

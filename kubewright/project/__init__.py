@@ -1,0 +1,1 @@
+"""The PROJECT file, and the classes that it registers."""

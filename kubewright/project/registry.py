@@ -1,0 +1,75 @@
+"""What a project runs."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from kubewright.admission.conversion import Conversion
+from kubewright.admission.webhook import Webhook
+from kubewright.controller.base import Controller
+from kubewright.model.kinds import Kind
+from kubewright.model.objects import kind_of
+from kubewright.model.resource import Resource
+
+CONVERT_PATH = "/convert"
+
+
+@dataclass(frozen=True)
+class Hook:
+    """One admission endpoint."""
+
+    webhook: type[Webhook[Any]]
+    mutating: bool
+    custom_path: str = ""
+
+    @property
+    def kind(self) -> Kind:
+        return kind_of(self.webhook.kind)
+
+    @property
+    def path(self) -> str:
+        kind, verb = self.kind, "mutate" if self.mutating else "validate"
+        return (
+            self.custom_path or f"/{verb}-{kind.group.replace('.', '-')}-{kind.version}-{kind.name.lower()}"
+        )
+
+
+@dataclass
+class Registration:
+    """One PROJECT entry, resolved."""
+
+    kind: Kind
+    model: type[Resource[Any, Any]] | None = None
+    """None where the project does not define the kind."""
+    controllers: dict[str, type[Controller[Any]]] = field(default_factory=dict)
+    hooks: list[Hook] = field(default_factory=list)
+    conversions: list[type[Conversion[Any, Any]]] = field(default_factory=list)
+    """On the hub's entry, one for each spoke."""
+
+
+@dataclass
+class Project:
+    name: str
+    root: Path
+    registrations: list[Registration]
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def controllers(self) -> dict[str, type[Controller[Any]]]:
+        return {name: cls for each in self.registrations for name, cls in each.controllers.items()}
+
+    @property
+    def hooks(self) -> list[Hook]:
+        return [hook for each in self.registrations for hook in each.hooks]
+
+    @property
+    def conversions(self) -> list[type[Conversion[Any, Any]]]:
+        return [conversion for each in self.registrations for conversion in each.conversions]
+
+    @property
+    def serves_webhooks(self) -> bool:
+        return bool(self.hooks or self.conversions)
+
+    def object_name(self, role: str) -> str:
+        """The name of one of the objects that deploy the manager."""
+        return f"{self.name}-{role}"
