@@ -1,0 +1,1 @@
+"""Everything that is generated: CRDs, manifests, scaffolds and imported models."""

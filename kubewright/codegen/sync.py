@@ -1,0 +1,86 @@
+"""Makes a project's tree match its PROJECT."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from kubewright.codegen.config import NOTICE, generate_config, sample_files
+from kubewright.codegen.tree import Tree
+from kubewright.model.errors import InputError
+from kubewright.model.yamlio import read_objects
+from kubewright.project.file import read_project_file
+from kubewright.project.loader import Loader, forget_modules
+from kubewright.project.registry import Project
+
+_GENERATED_FOLDERS = ("crd", "rbac", "webhook", "manager", "default", "prometheus", "certmanager")
+
+
+@contextmanager
+def _no_bytecode() -> Iterator[None]:
+    """Importing what may yet be taken back must leave nothing behind."""
+    before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    try:
+        yield
+    finally:
+        sys.dont_write_bytecode = before
+
+
+def _load(root: Path) -> tuple[Loader, Project]:
+    file = read_project_file(root / "PROJECT")
+    forget_modules()
+    loader = Loader(file)
+    with _no_bytecode():
+        return loader, loader.load()
+
+
+def sync(tree: Tree) -> list[str]:
+    """Scaffold what is missing and regenerate `config/`. Returns what the author should know."""
+    read_project_file(tree.root / "PROJECT").raise_problems()
+    loader, project = _load(tree.root)
+    loader.file.raise_problems()
+    for file in sample_files(tree.root):
+        read_objects(file)
+    _regenerate(tree, project)
+    return [*project.warnings, *_unregistered(tree.root, loader.modules)]
+
+
+def _is_generated(path: Path) -> bool:
+    with path.open("rb") as file:
+        return NOTICE.encode() in file.read(200)
+
+
+def _regenerate(tree: Tree, project: Project) -> None:
+    wanted = generate_config(project)
+    for path in sorted((tree.root / "config").rglob("*")):
+        name = path.relative_to(tree.root).as_posix()
+        if name in wanted and not _is_generated(path):
+            raise InputError(
+                f"{path}: sync generates a file of this name, but did not write this one; move it away"
+            )
+        if (
+            name not in wanted
+            and name.split("/")[1] in _GENERATED_FOLDERS
+            and path.is_file()
+            and _is_generated(path)
+        ):
+            tree.remove(name)
+    for name, text in wanted.items():
+        tree.write(name, text)
+
+
+def _unregistered(root: Path, registered: set[str]) -> Iterator[str]:
+    """Source files that nothing in PROJECT leads to, directly or through an import."""
+    for package in ("apis", "controllers", "webhooks"):
+        for path in sorted((root / package).rglob("*.py")):
+            module = ".".join(path.relative_to(root).with_suffix("").parts)
+            text = path.read_text(errors="replace")
+            registrable = any(
+                base in text for base in ("Resource[", "Controller[", "Webhook[", "Conversion[")
+            )
+            if (
+                registrable
+                and module not in registered
+                and module.removesuffix(".__init__") not in sys.modules
+            ):
+                yield f"{path.relative_to(root)} is not registered in PROJECT"

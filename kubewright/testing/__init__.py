@@ -1,0 +1,29 @@
+"""Test tools for projects: a real control plane, a simulated node, injected faults and crash sweeps.
+
+The fixtures come from the pytest plugin, which loads by itself.
+"""
+
+from kubewright.testing.cluster import LocalCluster
+from kubewright.testing.harness import RunningManager
+from kubewright.testing.kube import Kube, condition, is_ready
+from kubewright.testing.node import SimulatedNode
+from kubewright.testing.processes import free_port
+from kubewright.testing.proxy import FaultProxy
+from kubewright.testing.stage import Stage
+from kubewright.testing.sweep import Sweep
+from kubewright.testing.waiting import consistently, eventually
+
+__all__ = [
+    "FaultProxy",
+    "Kube",
+    "LocalCluster",
+    "RunningManager",
+    "SimulatedNode",
+    "Stage",
+    "Sweep",
+    "condition",
+    "consistently",
+    "eventually",
+    "free_port",
+    "is_ready",
+]

@@ -1,0 +1,175 @@
+"""etcd, kube-apiserver and kube-controller-manager as child processes, with throw-away credentials."""
+
+import base64
+import secrets
+import shutil
+import ssl
+import subprocess
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from kubewright.client.config import Config
+from kubewright.manager import pki
+from kubewright.model import yamlio
+from kubewright.model.errors import InputError
+from kubewright.testing.binaries import control_plane_binaries
+from kubewright.testing.kube import Kube
+from kubewright.testing.processes import Process, free_port
+from kubewright.testing.waiting import eventually
+
+# Cluster IPs lie in the loopback range, so that a controller which dials one stays on this machine.
+_LOOPBACK_FLAGS = (
+    "--endpoint-reconciler-type=none",
+    "--service-cluster-ip-range=127.96.0.0/16,fd00:96::/108",
+)
+_CONTROLLERS = (
+    "garbagecollector,namespace,serviceaccount,deployment,replicaset,statefulset,daemonset,job,cronjob,"
+    "disruption,pvc-protection,clusterrole-aggregation"
+)
+
+
+class ControlPlane:
+    def __init__(
+        self,
+        folder: Path,
+        *,
+        addresses: Sequence[str] = ("127.0.0.1",),
+        api_flags: Sequence[str] = _LOOPBACK_FLAGS,
+        controllers: str = _CONTROLLERS,
+    ) -> None:
+        """The API server listens on the first of `addresses`; its certificate names them all."""
+        self.folder = folder
+        self.binaries = control_plane_binaries()
+        self.kubeconfig = folder / "kubeconfig"
+        self.processes: dict[str, Process] = {}
+        self._address, self._port, self._etcd_port = addresses[0], free_port(), free_port()
+        self._api_flags, self._controllers = api_flags, controllers
+        self.server = f"https://{self._address}:{self._port}"
+        folder.mkdir(parents=True, exist_ok=True)
+        self.authority = self.issue("api", [*addresses, "kubernetes.default.svc"]).authority
+        self.tls = ssl.create_default_context(cadata=self.authority.decode())
+        self.token = secrets.token_hex(24)
+        self.kube = Kube(self.server, self.tls, self.token)
+
+    def write(self, name: str, content: bytes) -> Path:
+        """A file in the state folder that only we can read."""
+        path = self.folder / name
+        path.parent.mkdir(exist_ok=True)
+        path.unlink(missing_ok=True)
+        path.touch(0o600)
+        path.write_bytes(content)
+        return path
+
+    def issue(self, name: str, hosts: Sequence[str] = ("127.0.0.1",)) -> pki.Issued:
+        """Write `ca.crt`, `tls.crt` and `tls.key` into a folder of that name."""
+        issued = pki.issue(hosts)
+        for file, content in zip(("ca.crt", "tls.crt", "tls.key"), issued, strict=True):
+            self.write(f"{name}/{file}", content)
+        return issued
+
+    def config(
+        self, token: str | None = None, server: str | None = None, namespace: str = "default"
+    ) -> Config:
+        authority = base64.b64encode(self.authority).decode()
+        cluster = {"server": server or self.server, "certificate-authority-data": authority}
+        return Config(cluster, {"token": token or self.token}, namespace)
+
+    def write_kubeconfig(self, name: str, config: Config) -> Path:
+        context = {"cluster": "local", "user": "local", "namespace": config.namespace}
+        content = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "kubewright",
+            "contexts": [{"name": "kubewright", "context": context}],
+            "clusters": [{"name": "local", "cluster": config.cluster}],
+            "users": [{"name": "local", "user": config.user}],
+        }
+        return self.write(name, yamlio.dump(content).encode())
+
+    def kubectl(self, *arguments: str | Path, input: str | None = None) -> subprocess.CompletedProcess[str]:
+        flags = [f"--kubeconfig={self.kubeconfig}", f"--cache-dir={self.folder / 'kubectl'}"]
+        command = [self.binaries["kubectl"], *flags, *arguments]
+        return subprocess.run(command, input=input, capture_output=True, text=True, timeout=120, check=False)
+
+    def spawn(
+        self, name: str, command: Sequence[str | Path], ready: Callable[[], Any] = lambda: True
+    ) -> None:
+        """Start, or start again, one of the cluster's processes."""
+        if old := self.processes.pop(name, None):
+            old.stop()
+        self.processes[name] = Process(command, self.folder / f"{name}.log")
+
+        def started() -> Any:
+            for other, process in self.processes.items():
+                if process.exit_code is not None:
+                    raise InputError(f"{other} exited with status {process.exit_code}:\n{process.tail()}")
+            return ready()
+
+        eventually(started, 120, f"{name} is ready")
+
+    def start(self) -> None:
+        """Start etcd, empty, and the API server."""
+        self.write_kubeconfig("kubeconfig", self.config())
+        self.write("accounts.key", pki.new_key())
+        self.write("tokens.csv", f"{self.token},admin,admin,system:masters\n".encode())
+        self.issue("etcd")
+        tls, data = self.folder / "etcd", self.folder / "etcd" / "data"
+        shutil.rmtree(data, ignore_errors=True)
+        client, peer = f"https://127.0.0.1:{self._etcd_port}", f"https://127.0.0.1:{free_port()}"
+        flags = [
+            f"--data-dir={data}",
+            "--unsafe-no-fsync",
+            "--heartbeat-interval=10",
+            "--election-timeout=100",
+        ]
+        flags += [f"--listen-client-urls={client}", f"--advertise-client-urls={client}"]
+        flags += [f"--listen-peer-urls={peer}", f"--initial-advertise-peer-urls={peer}"]
+        for side in ("--", "--peer-"):
+            flags += [f"{side}cert-file={tls}/tls.crt", f"{side}key-file={tls}/tls.key"]
+            flags += [f"{side}trusted-ca-file={tls}/ca.crt", f"{side}client-cert-auth"]
+        self.spawn("etcd", [self.binaries["etcd"], *flags, f"--initial-cluster=default={peer}"])
+        self.start_api_server()
+
+    def start_api_server(self) -> None:
+        """Start the API server, killing the one that runs."""
+        folder, alone = self.folder, "kube-controller-manager" not in self.binaries
+        flags = [
+            f"--etcd-servers=https://127.0.0.1:{self._etcd_port}",
+            f"--etcd-cafile={folder}/etcd/ca.crt",
+            f"--etcd-certfile={folder}/etcd/tls.crt",
+            f"--etcd-keyfile={folder}/etcd/tls.key",
+            f"--bind-address={self._address}",
+            f"--advertise-address={self._address}",
+            f"--secure-port={self._port}",
+            f"--tls-cert-file={folder}/api/tls.crt",
+            f"--tls-private-key-file={folder}/api/tls.key",
+            f"--token-auth-file={folder}/tokens.csv",
+            f"--service-account-key-file={folder}/accounts.key",
+            f"--service-account-signing-key-file={folder}/accounts.key",
+            "--service-account-issuer=https://kubernetes.default.svc",
+            "--authorization-mode=RBAC",
+            "--allow-privileged",
+            "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
+            *["--disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection"] * alone,
+            *self._api_flags,
+        ]
+        ready = lambda: self.kube.request("GET", "/readyz") and self.kube.get("Namespace", "default")  # noqa: E731
+        self.spawn("kube-apiserver", [self.binaries["kube-apiserver"], *flags], ready)
+
+    def start_controllers(self) -> None:
+        """Start the controller manager, or restart it: its garbage collector is slow to notice new kinds."""
+        if program := self.binaries.get("kube-controller-manager"):
+            flags = [
+                f"--kubeconfig={self.kubeconfig}",
+                f"--controllers={self._controllers}",
+                "--secure-port=0",
+            ]
+            flags += ["--leader-elect=false", "--kube-api-qps=500", "--kube-api-burst=1000"]
+            flags += [f"--root-ca-file={self.folder}/api/ca.crt"]
+            flags += [f"--service-account-private-key-file={self.folder}/accounts.key"]
+            self.spawn("kube-controller-manager", [program, *flags])
+
+    def stop(self) -> None:
+        while self.processes:
+            self.processes.popitem()[1].stop()

@@ -1,0 +1,221 @@
+"""A manager under test: on a thread of its own, behind a fault proxy, with only its generated rights."""
+
+import asyncio
+import threading
+from collections import Counter
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from typing import Any, Self
+
+import urllib3
+
+from kubewright.cache.entry import MANAGED_LABEL
+from kubewright.cache.informer import Informer, Timing
+from kubewright.client.client import Client
+from kubewright.client.errors import ApiError
+from kubewright.controller.base import access_of
+from kubewright.controller.marks import owners_of
+from kubewright.manager.manager import Manager
+from kubewright.manager.options import Options
+from kubewright.model.base import Json
+from kubewright.model.kinds import Kind
+from kubewright.model.objects import Key, describe, key_of, kind_of
+from kubewright.project.registry import Project
+from kubewright.testing.cluster import MANAGER_NAMESPACE, LocalCluster
+from kubewright.testing.processes import Background, free_port
+from kubewright.testing.proxy import FaultProxy
+from kubewright.testing.waiting import eventually
+
+
+class RunningManager:
+    def __init__(self, cluster: LocalCluster, load: Callable[[bool], Project], **options: Any) -> None:
+        """`load(fresh)` gives the project; when `fresh`, with its controllers' modules imported anew."""
+        self.cluster = cluster
+        self.project = load(False)
+        self.proxy = FaultProxy(cluster.server, cluster.tls)
+        self.config = cluster.config(cluster.token_for(self.project), self.proxy.url, MANAGER_NAMESPACE)
+        self.options = replace(
+            Options(
+                enable_webhooks=False,
+                webhook_host="127.0.0.1",
+                webhook_port=free_port(),
+                webhook_cert_path=str(cluster.webhook_certificates),
+                health_probe_bind_address=f"127.0.0.1:{free_port()}",
+                metrics_bind_address=f"127.0.0.1:{free_port()}",
+                metrics_secure=False,
+            ),
+            **options,
+        )
+        self._load = load
+        self._lock = threading.RLock()
+        self._background: Background | None = None
+        self._starts = 0
+
+    def __enter__(self) -> Self:
+        self.cluster.kube.last_errors.append(self.errors)
+        try:
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.cluster.kube.last_errors.remove(self.errors)
+        self.kill()
+        self.proxy.stop()
+
+    def start(self) -> None:
+        """Start with empty memory: new caches and instances, and on a restart new module globals too."""
+        with self._lock:
+            timing = Timing(self.options.watch_silence, first_retry=0.05, longest_retry=1, refusal_retry=0.5)
+            self._manager = Manager(self._load(self._starts > 0), self.options, self.config, timing)
+            self._starts += 1
+            self._background = Background("manager")
+            self._background.call(self._launch())
+
+    async def _launch(self) -> None:
+        self._task = asyncio.create_task(self._manager.run())
+        started = asyncio.create_task(self._manager.started.wait())
+        await asyncio.wait([self._task, started], return_when=asyncio.FIRST_COMPLETED)
+        if self._task.done():
+            await self._task
+
+    def stop(self) -> None:
+        """Shut down in order, as on SIGTERM."""
+
+        async def shut_down() -> None:
+            self._manager.stop()
+            await self._task
+
+        with self._lock:
+            if self._background:
+                self._background.call(shut_down())
+            self.kill()
+
+    def kill(self) -> None:
+        """Stop wherever it is."""
+        with self._lock:
+            if self._background:
+                self._background.close()
+                self._background = None
+
+    def restart(self) -> None:
+        with self._lock:
+            self.kill()
+            self.start()
+
+    def errors(self, kind: Kind, key: Key) -> list[str]:
+        """Why the object's last pass failed, for each controller where it did."""
+        runners = self._manager.runners.items()
+        ours = [runner for name, runner in runners if kind_of(self.project.controllers[name].kind) == kind]
+        return [f"{runner.name}: {runner.errors[key]}" for runner in ours if key in runner.errors]
+
+    def probe(self, path: str = "/readyz") -> tuple[int, str]:
+        """The status and body of `/healthz`, `/readyz` or `/metrics`."""
+        address = (
+            self.options.metrics_bind_address
+            if path == "/metrics"
+            else self.options.health_probe_bind_address
+        )
+        response = urllib3.request("GET", f"http://{address}{path}", timeout=10)
+        return response.status, response.data.decode()
+
+    def metric(self, name: str, **labels: str) -> float:
+        """The sum of the matching series. Counters run on from one manager to the next in a process."""
+        lines = [
+            line
+            for line in self.probe("/metrics")[1].splitlines()
+            if line.startswith((f"{name}{{", f"{name} "))
+        ]
+        matching = [
+            line for line in lines if all(f'{key}="{value}"' in line for key, value in labels.items())
+        ]
+        return sum(float(line.rpartition(" ")[2]) for line in matching)
+
+    def settle(self, timeout: float = 30) -> None:
+        """Wait until the manager has seen all that is in the cluster, and has nothing left to do now."""
+        __tracebackhide__ = True
+        first = len(self.proxy.requests)
+
+        def quiet() -> bool:
+            with self._lock:
+                assert self._background, "the manager is not running"
+                writes = len(self.proxy.writes)
+                calm = self._background.call(self._is_quiet()) and writes == len(self.proxy.writes)
+            recent = Counter(str(request) for request in self.proxy.requests[first:] if request.is_write)
+            assert calm, f"it is still busy; most frequent writes meanwhile: {recent.most_common(3)}"
+            return True
+
+        eventually(quiet, timeout, "the manager goes quiet")
+
+    async def _is_quiet(self) -> bool:
+        if self._task.done():
+            await self._task
+        runners, cache = self._manager.runners.values(), self._manager.cache
+        if not all(runner.idle for runner in runners):
+            return False
+        async with Client(self.cluster.config()) as direct:
+            current = await asyncio.gather(*(_is_current(direct, informer) for informer in cache.running()))
+        return all(current) and all(runner.idle for runner in runners)
+
+    def kinds(self) -> list[Kind]:
+        """The kinds that the running controllers reconcile, own or edit."""
+        accesses = [access_of(self.project.controllers[name]) for name in self._manager.runners]
+        return list(
+            dict.fromkeys(k for access in accesses for k in (access.primary, *access.owned, *access.edited))
+        )
+
+    def objects(self, namespace: str = "", labels: str = "") -> list[Json]:
+        """The objects of those kinds that the cluster serves."""
+        kube, found = self.cluster.kube, []
+        for kind in self.kinds():
+            if kind.namespaced or not namespace:
+                found += kube.list_if_served(kind, namespace, labels)
+        return found
+
+    def children(self, obj: Json) -> list[Json]:
+        managed = self.objects(labels=f"{MANAGED_LABEL}={self.project.name}")
+        return [
+            each for each in managed if any(owner.uid == obj["metadata"]["uid"] for owner in owners_of(each))
+        ]
+
+    def assert_quiet(self) -> None:
+        """Fail if what has settled causes a write when a restarted manager goes over it again."""
+        __tracebackhide__ = True
+        self.settle()
+        before = len(self.proxy.writes)
+        self.restart()
+        self.settle()
+        writes = self.proxy.writes[before:]
+        assert not writes, (
+            f"nothing had changed, yet a restarted manager wrote: {', '.join(map(str, writes))}"
+        )
+
+    def assert_stable(self, obj: Json, *, skip: Collection[str] = ("PersistentVolumeClaim",)) -> None:
+        """Fail unless a settled object causes no writes, and each child comes back when deleted.
+
+        `skip` names kinds not to delete; a claim in use would not go.
+        """
+        __tracebackhide__ = True
+        self.assert_quiet()
+        for child in self.children(obj):
+            if child["kind"] not in skip:
+                kind, key = self.cluster.kube.kind(child), key_of(child)
+                kube = self.cluster.kube.within(key[0])
+                kube.delete(kind, key[1], wait=True)
+                eventually(lambda: kube.find(kind, key[1]), 15, f"deleted {describe(kind, key)} comes back")  # noqa: B023
+
+
+async def _is_current(direct: Client, informer: Informer) -> bool:
+    if informer.problem:
+        return True
+    stored: dict[Key, int] = {}
+    try:
+        async for page in direct.pages(
+            informer.kind, informer.namespace, str(informer.view.selector), metadata_only=True
+        ):
+            stored |= {key_of(item): int(item["metadata"]["resourceVersion"]) for item in page["items"]}
+    except ApiError:
+        return False
+    return informer.synced and stored == {key: entry.version for key, entry in informer.store.items()}

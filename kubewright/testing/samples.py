@@ -1,0 +1,100 @@
+"""A project's samples, and whether each has settled as it says it will."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from kubewright.client.errors import ApiError
+from kubewright.codegen.config import sample_files
+from kubewright.model.base import Json
+from kubewright.model.errors import InputError
+from kubewright.model.objects import kind_of
+from kubewright.model.yamlio import read_objects
+from kubewright.project.registry import Project
+from kubewright.testing.kube import Kube, condition, is_ready
+
+EXPECT = "dev.kubewright.io/expect"
+"""`Ready=False` for a condition, `status.phase=active` for a field, or `exists`."""
+NOTE = "dev.kubewright.io/note"
+"""Shown beside the sample: what stands in for the real thing, say."""
+
+
+@dataclass
+class Sample:
+    file: Path
+    obj: Json
+    expect: str
+    state: str = "not applied"
+    detail: str = ""
+    applied: bool = False
+    settled: bool = False
+    skipped: bool = False
+
+    @property
+    def note(self) -> str:
+        return str((self.obj["metadata"].get("annotations") or {}).get(NOTE, ""))
+
+    def advance(self, kube: Kube) -> None:
+        """Apply it if that has not succeeded yet, and look at how it is."""
+        metadata = self.obj["metadata"]
+        kube = kube.within(metadata.get("namespace") or "default")
+        if not kube.serves(self.obj):
+            self.state, self.detail, self.settled = (
+                "skipped",
+                "the cluster does not serve this kind",
+                self.skipped,
+            )
+            return
+        try:
+            if not self.applied:
+                kube.apply(self.obj, fieldValidation="Strict")
+                self.applied = True
+            live = kube.get(kube.kind(self.obj), metadata["name"])
+        except ApiError as error:
+            self.state, self.settled = "missing" if self.applied else "refused", False
+            self.detail = f"{self.file.name}: {error}"
+            return
+        ready, status = condition(live), live.get("status") or {}
+        readiness = ready and ("Ready" if is_ready(live) else "Not ready")
+        self.state = readiness or str(status.get("phase") or "admitted")
+        self.detail = "" if is_ready(live) else ready.get("message", "")
+        self.settled = _meets(live, self.expect)
+
+
+def _meets(obj: Json, expectation: str) -> bool:
+    subject, _, wanted = expectation.partition("=")
+    if expectation in ("exists", "Ready=True"):
+        return expectation == "exists" or is_ready(obj)
+    if "." not in subject:
+        return condition(obj, subject).get("status") == wanted
+    value: Any = obj
+    for step in subject.split("."):
+        value = value.get(step) if isinstance(value, dict) else None
+    return str(value) == wanted
+
+
+def read_samples(project: Project) -> list[Sample]:
+    """By default, one with a controller and conditions is to become Ready, and any other just to exist."""
+    own = [each for each in project.registrations if each.model]
+    controlled = {(each.kind.group, each.kind.name) for each in own if each.controllers}
+    with_conditions = {
+        each.kind
+        for each in own
+        if each.model
+        and "conditions" in getattr(each.model.model_fields["status"].annotation, "model_fields", ())
+    }
+    samples = []
+    for file in sample_files(project.root):
+        for obj in read_objects(file):
+            if not (isinstance(obj.get("metadata"), dict) and isinstance(obj["metadata"].get("name"), str)):
+                raise InputError(f"{file}: the {obj['kind']} needs metadata.name, as text")
+            kind = kind_of(obj)
+            usual = (
+                "Ready=True"
+                if kind in with_conditions and (kind.group, kind.name) in controlled
+                else "exists"
+            )
+            expect = (obj["metadata"].get("annotations") or {}).get(EXPECT, usual)
+            foreign = any(each.kind == kind and not each.model for each in project.registrations)
+            samples.append(Sample(file, obj, expect, skipped=foreign))
+    return samples

@@ -1,0 +1,234 @@
+"""The crash sweep: a scenario must end the same wherever the manager dies, and however its caches lag."""
+
+import asyncio
+import random
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from aiohttp import web
+
+from kubewright.cache.entry import MANAGED_LABEL
+from kubewright.controller.marks import owners_of
+from kubewright.model.base import Json
+from kubewright.model.objects import key_of, kind_of
+from kubewright.testing.cluster import LocalCluster
+from kubewright.testing.harness import RunningManager
+from kubewright.testing.kube import Kube, is_ready
+from kubewright.testing.proxy import Forward, Request
+from kubewright.testing.snapshot import Expectation, Snapshot, take_snapshot
+from kubewright.testing.waiting import eventually
+
+LAG_SECONDS = 0.2
+SAMPLE_SIZE = 4
+
+
+class Write(NamedTuple):
+    phase: str
+    what: str
+    nth: int
+
+    def __str__(self) -> str:
+        return f"`{self.what}` (number {self.nth} of its like during {self.phase})"
+
+
+@dataclass(frozen=True)
+class Scenario:
+    obj: Json | Callable[[str], Json]
+    edit: Json | None
+    given: Sequence[Json] | Callable[[str], Sequence[Json]]
+    settled: Callable[[Json], Any]
+    outside: Callable[[str], Any] | None
+    timeout: float
+
+
+@dataclass(frozen=True)
+class Disturbance:
+    crashes: dict[Write, str] = field(default_factory=dict)
+    """Whether to die "before" or "after" the write, or to survive "losing the reply to" it."""
+    lag: float = 0
+
+    def __str__(self) -> str:
+        points = [
+            f"{'a crash ' * (when in ('before', 'after'))}{when} {write}"
+            for write, when in self.crashes.items()
+        ]
+        return (
+            " and ".join(points + [f"watches lagging by {self.lag} s"] * bool(self.lag)) or "no disturbance"
+        )
+
+
+class Sweep:
+    def __init__(
+        self, cluster: LocalCluster, manager: Callable[[], RunningManager], *, full: bool, seed: int
+    ) -> None:
+        self.full = full
+        """Whether every crash point gets a run of its own. If not, a seeded sample shares one."""
+        self.runs = 0
+        self._cluster, self._manager, self._seed = cluster, manager, seed
+
+    def __call__(
+        self,
+        obj: Json | Callable[[str], Json],
+        *,
+        edit: Json | None = None,
+        given: Sequence[Json] | Callable[[str], Sequence[Json]] = (),
+        settled: Callable[[Json], Any] = is_ready,
+        outside: Callable[[str], Any] | None = None,
+        timeout: float = 30,
+    ) -> None:
+        """Create `obj`, merge-patch it with `edit`, delete it; compare the states after each step.
+
+        Each run has a fresh namespace, whose name the functions receive. `given` objects are made first.
+        `settled` says when the object is where it should be. `outside` returns, as JSON values, what
+        an outside system holds for that namespace.
+        """
+        __tracebackhide__ = True
+        scenario = Scenario(obj, edit, given, settled, outside, timeout)
+        first, second = (self._run(scenario, Disturbance(), None) for _ in range(2))
+        expected = Expectation(first.snapshot, second.snapshot)
+        writes = list(dict.fromkeys(first.writes + second.writes))
+        assert writes, "the manager wrote nothing, so there is nothing to sweep; is its controller running?"
+        points = [(write, when) for write in writes for when in ("before", "after", "losing the reply to")]
+        if self.full:
+            disturbances = [Disturbance({write: when}) for write, when in points]
+        else:
+            disturbances = [
+                Disturbance(dict(random.Random(self._seed).sample(points, min(SAMPLE_SIZE, len(points)))))
+            ]
+        for disturbance in [*disturbances, Disturbance(lag=LAG_SECONDS)]:
+            self._run(scenario, disturbance, expected)
+
+    def _run(self, scenario: Scenario, disturbance: Disturbance, expected: Expectation | None) -> "_Run":
+        __tracebackhide__ = True
+        self.runs += 1
+        with self._manager() as manager:
+            run = _Run(scenario, disturbance, expected, manager, self._cluster.new_namespace())
+            try:
+                run.play()
+            except AssertionError as error:
+                raise AssertionError(f"with {disturbance}, during {run.phase}: {error}") from None
+            finally:
+                run.clean_up()
+        return run
+
+
+class _Run:
+    def __init__(
+        self,
+        scenario: Scenario,
+        disturbance: Disturbance,
+        expected: Expectation | None,
+        manager: RunningManager,
+        kube: Kube,
+    ) -> None:
+        self.phase = "set-up"
+        self.writes: list[Write] = []
+        self.snapshot: Snapshot = {}
+        self._scenario, self._disturbance, self._expected = scenario, disturbance, expected
+        self._manager, self._kube = manager, kube
+        self._counts: Counter[tuple[str, str]] = Counter()
+        self._made: list[Json] = []
+        self._restarts: set[asyncio.Future[None]] = set()
+
+    def play(self) -> None:
+        scenario, kube, manager = self._scenario, self._kube, self._manager
+        given = scenario.given(kube.namespace) if callable(scenario.given) else scenario.given
+        obj = scenario.obj(kube.namespace) if callable(scenario.obj) else scenario.obj
+        self._made += [kube.create(each) for each in given]
+        manager.settle(scenario.timeout)
+        manager.proxy.intercept(self._on_write, is_write=True)
+        manager.proxy.delay_watches(self._disturbance.lag)
+        kind, name = kube.kind(obj), obj["metadata"]["name"]
+
+        self.phase = "create"
+        self._made.append(kube.create(obj))
+        self._conclude(lambda: scenario.settled(kube.get(kind, name)))
+        if not self._expected:
+            manager.assert_quiet()
+        if scenario.edit:
+            self.phase = "edit"
+            kube.patch(kind, name, scenario.edit)
+            self._conclude(lambda: scenario.settled(kube.get(kind, name)))
+        self.phase = "delete"
+        kube.delete(kind, name)
+        self._conclude(lambda: not kube.find(kind, name) and self._is_collected())
+
+    async def _on_write(self, request: Request, forward: Forward) -> web.StreamResponse:
+        if self._restarts:  # a dying manager's request is cancelled here, when its connection closes
+            await asyncio.wait(self._restarts)
+        what = str(request).replace(self._kube.namespace, "<namespace>")
+        self._counts[self.phase, what] += 1
+        self.writes.append(write := Write(self.phase, what, self._counts[self.phase, what]))
+        if not (when := self._disturbance.crashes.get(write)):
+            return await forward()
+        if when != "before":
+            await forward()
+        if when in ("before", "after"):
+            self._restarts.add(
+                restart := asyncio.get_running_loop().run_in_executor(None, self._manager.restart)
+            )
+            restart.add_done_callback(self._restarts.discard)
+            await asyncio.shield(restart)
+        raise ConnectionResetError
+
+    def _objects(self) -> list[Json]:
+        manager, namespace = self._manager, self._kube.namespace
+        mine = {each["metadata"]["uid"] for each in self._made}
+        elsewhere = [
+            obj
+            for obj in manager.objects(labels=f"{MANAGED_LABEL}={manager.project.name}")
+            if key_of(obj)[0] != namespace
+            and any(o.namespace == namespace or o.uid in mine for o in owners_of(obj))
+        ]
+        scoped = [
+            self._kube.find(self._kube.kind(obj), key_of(obj)[1]) for obj in self._made if not key_of(obj)[0]
+        ]
+        return manager.objects(namespace) + elsewhere + [obj for obj in scoped if obj]
+
+    def _is_collected(self) -> bool:
+        """Whether the garbage collector has finished with what depended on the deleted object."""
+        objects, kinds = self._objects(), {kind.name for kind in self._manager.kinds()}
+        present = {obj["metadata"]["uid"] for obj in objects}
+        references = [ref for obj in objects for ref in obj["metadata"].get("ownerReferences", ())]
+        orphaned = any(ref["kind"] in kinds and ref["uid"] not in present for ref in references)
+        return not orphaned and not any("deletionTimestamp" in obj["metadata"] for obj in objects)
+
+    def _observe(self) -> Snapshot:
+        manager, outside, namespace = self._manager, self._scenario.outside, self._kube.namespace
+        reconciled = {each.kind.name for each in manager.project.registrations if each.model}
+        reconciled.add(kind_of(self._made[-1]).name)
+        snapshot = take_snapshot(self._objects(), namespace, reconciled, outside and outside(namespace))
+        return {f"after {self.phase}: {path}": value for path, value in snapshot.items()}
+
+    def _conclude(self, reached: Callable[[], Any]) -> None:
+        timeout, previous = self._scenario.timeout, None
+
+        def final() -> Snapshot | None:
+            nonlocal previous
+            if not reached():
+                return None
+            self._manager.settle(timeout)
+            earlier, previous = previous, (seen := self._observe())
+            if not self._expected:
+                return seen if seen == earlier else None
+            differences = self._expected.differences(self.snapshot | seen, f"after {self.phase}")
+            assert not differences, "the end state differs from an undisturbed run's:\n  " + "\n  ".join(
+                differences[:12]
+            )
+            return seen
+
+        self.snapshot |= eventually(final, timeout, "the object settles")
+
+    def clean_up(self) -> None:
+        self._disturbance = Disturbance()
+        eventually(lambda: not self._restarts)
+        self._manager.kill()
+        cluster, namespace = self._manager.cluster, self._kube.namespace
+        ours = {each.kind for each in self._manager.project.registrations if each.model}
+        left = [obj for obj in self._objects() if kind_of(obj) in ours or key_of(obj)[0] != namespace]
+        present = [
+            self._kube.within(key_of(obj)[0]).find(self._kube.kind(obj), key_of(obj)[1]) for obj in self._made
+        ]
+        cluster.purge(left + [obj for obj in present if obj])
