@@ -1,0 +1,85 @@
+"""Reports a pass in the conditions that OpenStack's operators expect."""
+
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from typing import Any, ClassVar, TypeVar
+
+from apis.common.conditions import Condition
+from kubewright import Context, Controller, Failure, Outcome, Report, Resource, find_condition, now
+
+T = TypeVar("T", bound=Resource[Any, Any])
+
+_WHEN_TRUE = {
+    "CreateServiceReady": "Create service completed",
+    "DeploymentReady": "Deployment completed",
+    "InputReady": "Input data complete",
+    "NetworkAttachmentsReady": "NetworkAttachments completed",
+    "PDBReady": "PodDisruptionBudget completed",
+    "RoleBindingReady": "RoleBinding created",
+    "RoleReady": "Role created",
+    "ServiceAccountReady": "ServiceAccount created",
+    "ServiceConfigReady": "Service config create completed",
+    "TLSInputReady": "Input data complete",
+    "TopologyReady": "Topology config create completed",
+}
+_WORST_FIRST = [("False", "Error"), ("False", "Warning"), ("False", "Info"), ("Unknown", "")]
+
+
+class Severe(Failure):
+    """A failure reported with severity Error rather than Warning."""
+
+
+def step(ctx: Context, condition: str, done: str = "") -> AbstractContextManager[None]:
+    """`ctx.step`, with the message that the condition has in every OpenStack kind."""
+    return ctx.step(condition, done or _WHEN_TRUE[condition])
+
+
+class OpenStackController(Controller[T]):
+    conditions: ClassVar[tuple[str, ...]] = ()
+    """The steps that show as Unknown until they are reached. Others are absent until then."""
+
+    def expected_conditions(self, obj: T) -> Iterable[str]:
+        return self.conditions
+
+    def report(self, obj: T, report: Report) -> None:
+        outcomes = dict.fromkeys(self.expected_conditions(obj)) | dict(report.steps)
+        old: list[Condition] = obj.status.conditions
+        steps = [_keeping_time(_condition(name, outcomes[name]), old) for name in sorted(outcomes)]
+        # The pass's own outcome comes last: it counts where no step explains a wait or a failure.
+        unwell = [each for each in steps if each.status != "True"]
+        unwell.sort(key=lambda each: each.last_transition_time, reverse=True)
+        unwell += [] if report.outcome.done else [_condition("Ready", report.outcome)]
+        worst = min(unwell, key=lambda each: _WORST_FIRST.index((each.status, each.severity)), default=None)
+        ready = worst or _condition("Ready", Outcome(message="Setup complete"))
+        ready = ready.model_copy(update={"type": "Ready", "last_transition_time": now()})
+        obj.status.conditions = [_keeping_time(ready, old), *steps]
+
+
+def _condition(name: str, outcome: Outcome | None) -> Condition:
+    if outcome is None:
+        status, reason, severity = "Unknown", "Init", ""
+    elif outcome.done:
+        status, reason, severity = "True", "Ready", ""
+    elif outcome.state == "waiting":
+        status, reason, severity = "False", "Requested", "Info"
+    else:
+        status, reason, severity = (
+            "False",
+            "Error",
+            "Error" if isinstance(outcome.error, Severe) else "Warning",
+        )
+    message = outcome.message if outcome else "Not started"
+    return Condition(
+        type=name,
+        status=status,
+        reason=reason,
+        severity=severity,
+        message=message,
+        last_transition_time=now(),
+    )
+
+
+def _keeping_time(new: Condition, conditions: list[Condition]) -> Condition:
+    old = find_condition(conditions, new.type)
+    fields = ("status", "reason", "severity", "message")
+    return old if old and all(getattr(old, field) == getattr(new, field) for field in fields) else new

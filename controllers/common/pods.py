@@ -1,0 +1,48 @@
+"""Labels and pod settings that the OpenStack kinds share."""
+
+from typing import Any
+
+from kubewright import Json, Resource
+
+CONTAINER_SECURITY = {
+    "runAsNonRoot": True,
+    "allowPrivilegeEscalation": False,
+    "capabilities": {"drop": ["ALL"]},
+    "seccompProfile": {"type": "RuntimeDefault"},
+}
+
+
+def owner_labels(owner: Resource[Any, Any], prefix: str) -> dict[str, str]:
+    return {
+        f"{prefix}/uid": owner.metadata.uid,
+        f"{prefix}/namespace": owner.namespace,
+        f"{prefix}/name": owner.name,
+    }
+
+
+def pod_security(user: int) -> Json:
+    identity = {"runAsUser": user, "runAsGroup": user, "fsGroup": user}
+    return {**identity, "runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}
+
+
+def spread_over_nodes(label: str, value: str) -> Json:
+    """An affinity that prefers nodes with no other pod of that label."""
+    selector = {"matchExpressions": [{"key": label, "operator": "In", "values": [value]}]}
+    term = {
+        "weight": 100,
+        "podAffinityTerm": {"labelSelector": selector, "topologyKey": "kubernetes.io/hostname"},
+    }
+    return {"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [term]}}
+
+
+def field_env(name: str, path: str) -> Json:
+    return {"name": name, "valueFrom": {"fieldRef": {"apiVersion": "v1", "fieldPath": path}}}
+
+
+def tcp_probe(port: int, *, period: int, delay: int | None = None) -> Json:
+    return {
+        "tcpSocket": {"port": port},
+        "periodSeconds": period,
+        "initialDelaySeconds": delay,
+        "timeoutSeconds": 5,
+    }

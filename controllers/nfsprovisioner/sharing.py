@@ -1,0 +1,112 @@
+"""How several NFSProvisioners get along: who wins a clash, provisioner names, and shared objects."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from apis.nfsprovisioner.v1alpha1.nfsprovisioner import NFSProvisioner
+from apis.nfsprovisioner.v1alpha1.rules import clash
+from controllers.common.kinds import DEPLOYMENT, STORAGE_CLASS
+from controllers.nfsprovisioner import objects
+from controllers.nfsprovisioner.objects import PROVISIONER_FLAG, SERVER
+from kubewright import (
+    ALL_NAMESPACES,
+    Context,
+    Json,
+    Keep,
+    OwnershipConflict,
+    is_child_of,
+    is_unclaimed,
+    kind_of,
+)
+
+FIRST_PROVISIONER = "example.com/nfs"
+
+
+async def contest(nfs: NFSProvisioner, ctx: Context) -> tuple[set[str], str | None]:
+    """The namespaces whose object may run, and why this one may not, if so. In a clash the older wins."""
+    winners: list[NFSProvisioner] = []
+    defeat = None
+    everyone = await ctx.list(NFSProvisioner, namespace=ALL_NAMESPACES)
+    for each in sorted(
+        everyone, key=lambda each: (each.metadata.creation_timestamp, each.namespace, each.name)
+    ):
+        if not (found := next(filter(None, (clash(each, older) for older in winners)), None)):
+            winners.append(each)
+        elif each.metadata.uid == nfs.metadata.uid:
+            defeat = found[1]
+    return {each.namespace for each in winners}, defeat
+
+
+def _provisioner_of(server: Json) -> str:
+    arguments = [
+        text.strip("'\"") for text in server["spec"]["template"]["spec"]["containers"][0].get("args", ())
+    ]
+    flags = (text.removeprefix(PROVISIONER_FLAG) for text in arguments if text.startswith(PROVISIONER_FLAG))
+    return next(flags, FIRST_PROVISIONER)
+
+
+async def choose_provisioner(nfs: NFSProvisioner, ctx: Context) -> str:
+    """The name in the object's class or server; for a new object, one that no other server answers to."""
+    existing = await ctx.get(STORAGE_CLASS, nfs.spec.class_name)
+    if existing and is_child_of(existing, nfs):
+        return str(existing["provisioner"])
+    if existing and not (is_unclaimed(existing) and existing["provisioner"] == FIRST_PROVISIONER):
+        raise OwnershipConflict(
+            f"StorageClass {nfs.spec.class_name} exists, for provisioner {existing['provisioner']}"
+        )
+    if existing:
+        return FIRST_PROVISIONER
+    if server := await ctx.get(DEPLOYMENT, SERVER):
+        return _provisioner_of(server)
+    servers = await ctx.list(
+        DEPLOYMENT, namespace=ALL_NAMESPACES, labels={"app": SERVER}, live=True, watch=False
+    )
+    classes = await ctx.list(STORAGE_CLASS, live=True, watch=False)
+    taken = {*map(_provisioner_of, servers), *(each["provisioner"] for each in classes)}
+    return f"{nfs.namespace}.cache.jhouse.com/nfs" if FIRST_PROVISIONER in taken else FIRST_PROVISIONER
+
+
+@dataclass(frozen=True)
+class Roster:
+    """A list in a shared object, with one entry for each namespace that has a server."""
+
+    build: Callable[[], Json]
+    field: str
+    entry: Callable[[str], Any]
+    namespace_in: Callable[[Any], str]
+
+    async def read(self, ctx: Context) -> Json | None:
+        template = self.build()
+        return await ctx.get(kind_of(template), template["metadata"]["name"])
+
+    def _kept(self, live: Json, namespaces: set[str]) -> list[Any]:
+        """The entries of these namespaces, and those that somebody else added."""
+        spaces = [(entry, self.namespace_in(entry)) for entry in live.get(self.field) or ()]
+        return [entry for entry, space in spaces if space in namespaces or entry != self.entry(space)]
+
+    async def join(self, ctx: Context, namespace: str, namespaces: set[str]) -> None:
+        shared, entries, ours = self.build(), [], self.entry(namespace)
+        if live := await self.read(ctx):
+            shared["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"]
+            entries = self._kept(live, namespaces)
+        shared[self.field] = entries if ours in entries else [*entries, ours]
+        await ctx.apply(shared, keep=Keep.SHARED, adopt=True)
+
+    async def leave(self, ctx: Context, remaining: set[str]) -> bool:
+        """Returns whether the shared object stays, which it does while any entry is left."""
+        if not (live := await self.read(ctx)):
+            return False
+        if rest := self._kept(live, remaining):
+            await ctx.disown(await ctx.patch(live, {self.field: rest}, if_unchanged=True))
+        else:
+            await ctx.delete(live)
+        return bool(rest)
+
+
+SUBJECTS = Roster(
+    objects.cluster_role_binding, "subjects", objects.subject, lambda it: it.get("namespace", "")
+)
+SCC_USERS = Roster(
+    objects.scc, "users", objects.scc_user, lambda it: it.rpartition(":")[0].rpartition(":")[2]
+)
