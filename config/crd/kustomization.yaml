@@ -4,3 +4,4 @@ kind: Kustomization
 resources:
 - bases/cache.jhouse.com_nfsprovisioners.yaml
 - bases/memcached.openstack.org_memcacheds.yaml
+- bases/topology.openstack.org_topologies.yaml

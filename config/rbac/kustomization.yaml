@@ -11,3 +11,4 @@ resources:
 - role.yaml
 - role_binding.yaml
 - service_account.yaml
+- topology.openstack.org_topologies_roles.yaml

@@ -155,3 +155,19 @@ rules:
   - list
   - patch
   - watch
+- apiGroups:
+  - topology.openstack.org
+  resources:
+  - topologies
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - topology.openstack.org
+  resources:
+  - topologies/finalizers
+  - topologies/status
+  verbs:
+  - update

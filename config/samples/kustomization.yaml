@@ -4,3 +4,4 @@ kind: Kustomization
 resources:
 - cache_v1alpha1_nfsprovisioner.yaml
 - memcached_v1beta1_memcached.yaml
+- topology_v1beta1_topology.yaml

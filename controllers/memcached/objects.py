@@ -4,14 +4,7 @@ import shlex
 
 from apis.memcached.v1beta1.memcached import Memcached, memcached_image
 from controllers.common.kinds import CONFIG_MAP, SERVICE, STATEFUL_SET
-from controllers.common.pods import (
-    CONTAINER_SECURITY,
-    field_env,
-    owner_labels,
-    pod_security,
-    spread_over_nodes,
-    tcp_probe,
-)
+from controllers.common.pods import CONTAINER_SECURITY, field_env, owner_labels, pod_security, tcp_probe
 from controllers.common.tls import TLSFiles
 from kubewright import Json, to_json
 
@@ -87,7 +80,7 @@ def service(memcached: Memcached) -> Json:
     return SERVICE.new(memcached.name, labels=_labels(memcached), spec=spec)
 
 
-def stateful_set(memcached: Memcached, tls: TLSFiles, config_hash: str) -> Json:
+def stateful_set(memcached: Memcached, tls: TLSFiles, placement: Json, config_hash: str) -> Json:
     spec = memcached.spec
     config = {
         "name": "config-data",
@@ -115,7 +108,7 @@ def stateful_set(memcached: Memcached, tls: TLSFiles, config_hash: str) -> Json:
         "automountServiceAccountToken": False,
         "securityContext": pod_security(_USER),
         "nodeSelector": spec.node_selector or None,
-        "affinity": spread_over_nodes("service", memcached.name),
+        **placement,
         "containers": [container],
         "volumes": [
             {"name": "config-data", "configMap": {"name": f"{memcached.name}-config-data"}},
