@@ -23,7 +23,7 @@ test: venv ## Run the tests against a local control plane.
 	$(BIN)/pytest -n 3 --dist loadfile -m "not sweep"
 
 test-e2e: venv ## Run real pods on a real node. Needs root, or E2E_KUBECONFIG.
-	$(BIN)/pytest tests/e2e
+	$(BIN)/python -m tests.e2e
 
 sweep: venv ## Try every crash point of every kind; with SWEEP=sample, a few of each.
 	$(BIN)/pytest -n 3 -m sweep --sweep=$(SWEEP)

@@ -1,0 +1,1 @@
+"""Real pods on a real node. Run with `make test-e2e`."""
