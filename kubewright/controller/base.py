@@ -71,6 +71,10 @@ class Controller(Generic[T]):
         """Whether deletion must wait for `finalize`. Asked before each pass, and after a complete one."""
         return bool(self.finalizer) or self.overrides("finalize")
 
+    def is_paused(self, obj: T, /) -> bool:
+        """Whether to leave the object alone for now: no pass, no status, and no end to its deletion."""
+        return False
+
     def wakes_on(self, old: T, new: T, /) -> bool:
         """Whether somebody else's update of the object needs a pass."""
         return True

@@ -121,11 +121,15 @@ class Context(Reader):
         """Make a child that is not declared, as with `generateName`. It is never pruned."""
         return self._as_given(obj, await self._children.create(self._child(obj, Keep.WITH_OWNER)))
 
-    async def delete(self, obj: Object) -> None:
-        """Delete an object that was read, and never a successor of the same name."""
+    async def delete(self, obj: Object, *, if_unchanged: bool = False) -> None:
+        """Delete an object that was read, and never a successor of the same name.
+
+        With `if_unchanged`, the pass starts over if the object has changed since it was read.
+        """
         kind, metadata = self._access.for_owning(_form_of(obj)), _stored_metadata(obj)
         if "deletionTimestamp" not in metadata:
-            await self._writer.delete(kind, key_of({"metadata": metadata}), {"uid": metadata["uid"]})
+            guard = {field: metadata[field] for field in ("uid", "resourceVersion")[: 1 + if_unchanged]}
+            await self._writer.delete(kind, key_of({"metadata": metadata}), guard)
 
     async def disown(self, obj: Object) -> None:
         """Stop being the owner, or one of the users, of a child that was read. The object stays."""

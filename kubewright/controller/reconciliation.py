@@ -117,6 +117,8 @@ class Reconciliation:
         obj, misfit = self._parse(raw)
         subject.track(obj)
         try:
+            if not misfit and controller.is_paused(obj):
+                return
             if misfit and (not subject.deleting or controller.overrides("finalize")):
                 stays = "; it cannot be cleaned up, and stays, until it is corrected" * subject.deleting
                 raise Terminal(f"the object does not fit its model: {misfit}{stays}", reason="InvalidObject")

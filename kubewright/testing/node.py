@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import secrets
 from fnmatch import fnmatchcase
 from typing import Literal
 
@@ -34,7 +35,8 @@ class SimulatedNode:
         self._rules: list[tuple[str, str, Mode]] = []
         self._pending: dict[tuple[Kind, Key], None] = {}
         self._wake = asyncio.Event()
-        self._numbers = itertools.count(1)
+        # Stand-ins listen on pod addresses, so two clusters on one machine must not draw the same ones.
+        self._numbers = itertools.count(secrets.randbelow(2**16))
         self._background = Background("node")
         self._background.call(self._start())
 
