@@ -8,6 +8,10 @@ READY_COLUMNS = (
     Column("Ready", ".status.conditions[0].status", description="Whether the object is ready"),
     Column("Message", ".status.conditions[0].message", description="Why, or why not"),
 )
+STATUS_COLUMNS = (
+    Column("Status", ".status.conditions[0].status", description="Whether the object is ready"),
+    READY_COLUMNS[1],
+)
 
 
 class Condition(Model):

@@ -4,4 +4,5 @@ kind: Kustomization
 resources:
 - bases/cache.jhouse.com_nfsprovisioners.yaml
 - bases/memcached.openstack.org_memcacheds.yaml
+- bases/redis.openstack.org_redises.yaml
 - bases/topology.openstack.org_topologies.yaml

@@ -8,6 +8,7 @@ resources:
 - memcached.openstack.org_memcacheds_roles.yaml
 - metrics_auth_role.yaml
 - metrics_reader_role.yaml
+- redis.openstack.org_redises_roles.yaml
 - role.yaml
 - role_binding.yaml
 - service_account.yaml

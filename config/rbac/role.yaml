@@ -62,6 +62,14 @@ rules:
   - ""
   resources:
   - pods
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - ""
+  resources:
   - secrets
   verbs:
   - get
@@ -112,6 +120,17 @@ rules:
   verbs:
   - update
 - apiGroups:
+  - policy
+  resources:
+  - poddisruptionbudgets
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
   - rbac.authorization.k8s.io
   resources:
   - clusterrolebindings
@@ -125,6 +144,22 @@ rules:
   - list
   - patch
   - watch
+- apiGroups:
+  - redis.openstack.org
+  resources:
+  - redises
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - redis.openstack.org
+  resources:
+  - redises/finalizers
+  - redises/status
+  verbs:
+  - update
 - apiGroups:
   - security.openshift.io
   resources:

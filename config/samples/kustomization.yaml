@@ -4,4 +4,5 @@ kind: Kustomization
 resources:
 - cache_v1alpha1_nfsprovisioner.yaml
 - memcached_v1beta1_memcached.yaml
+- redis_v1beta1_redis.yaml
 - topology_v1beta1_topology.yaml

@@ -25,6 +25,27 @@ webhooks:
   sideEffects: None
   failurePolicy: Fail
   timeoutSeconds: 10
+- name: mredis-v1beta1.kb.io
+  clientConfig:
+    service:
+      name: kubewright-webhook-service
+      namespace: kubewright-system
+      path: /mutate-redis-openstack-org-v1beta1-redis
+  rules:
+  - apiGroups:
+    - redis.openstack.org
+    apiVersions:
+    - v1beta1
+    resources:
+    - redises
+    operations:
+    - CREATE
+    - UPDATE
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  failurePolicy: Fail
+  timeoutSeconds: 10
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -65,6 +86,27 @@ webhooks:
     - v1beta1
     resources:
     - memcacheds
+    operations:
+    - CREATE
+    - UPDATE
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  failurePolicy: Fail
+  timeoutSeconds: 10
+- name: vredis-v1beta1.kb.io
+  clientConfig:
+    service:
+      name: kubewright-webhook-service
+      namespace: kubewright-system
+      path: /validate-redis-openstack-org-v1beta1-redis
+  rules:
+  - apiGroups:
+    - redis.openstack.org
+    apiVersions:
+    - v1beta1
+    resources:
+    - redises
     operations:
     - CREATE
     - UPDATE

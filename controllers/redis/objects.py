@@ -1,0 +1,143 @@
+"""The objects of a Redis, as pure functions of it."""
+
+import os
+
+from apis.common.types import Resources
+from apis.redis.v1beta1.redis import Redis, redis_image
+from controllers.common.kinds import CONFIG_MAP, DISRUPTION_BUDGET, SERVICE, STATEFUL_SET
+from controllers.common.pods import CONTAINER_SECURITY, field_env, owner_labels, pod_security, tcp_probe
+from controllers.common.tls import TLSFiles
+from controllers.redis.scripts import LIVE, READY, SCRIPTS
+from kubewright import Json, to_json
+
+PRIMARY_LABEL = "redis/master"
+PORTS = {"redis": 6379, "sentinel": 26379}
+_USER = 42460
+_START_ALLOWANCE = {"periodSeconds": 1, "failureThreshold": 600}
+"""A container listens only once it knows the primary, which may take a failover."""
+
+
+def base_labels(redis: Redis) -> dict[str, str]:
+    return {"service": "redis", "owner": redis.name}
+
+
+def _labels(redis: Redis) -> dict[str, str]:
+    return base_labels(redis) | owner_labels(redis, "redis")
+
+
+def account_name(redis: Redis) -> str:
+    return f"redis-{redis.name}"
+
+
+def set_name(redis: Redis) -> str:
+    return f"{redis.name}-redis"
+
+
+def domain(redis: Redis) -> str:
+    return f"{set_name(redis)}.{redis.namespace}.svc.{os.environ.get('CLUSTER_DOMAIN') or 'cluster.local'}"
+
+
+def config_maps(redis: Redis, tls: TLSFiles) -> list[Json]:
+    authority = tls.authority or tls.certificate
+
+    def config(port: int, *more: str) -> str:
+        lines = ["bind * -::*", "protected-mode no", "dir /var/lib/redis", f"port {0 if authority else port}"]
+        if authority:
+            lines += [f"tls-port {port}", f"tls-cert-file {tls.certificate}", f"tls-key-file {tls.key}"]
+            lines += [f"tls-ca-cert-file {authority}", "tls-replication yes", "tls-auth-clients optional"]
+        return "".join(f"{line}\n" for line in (*lines, *more))
+
+    server = ("appendonly no", "replica-read-only yes", "repl-diskless-sync-delay 0")
+    data = {
+        "redis.conf": config(PORTS["redis"], *server),
+        "sentinel.conf": config(
+            PORTS["sentinel"], "sentinel resolve-hostnames yes", "sentinel announce-hostnames yes"
+        ),
+    }
+    return [
+        CONFIG_MAP.new(f"{redis.name}-scripts", labels=_labels(redis), data=SCRIPTS),
+        CONFIG_MAP.new(f"{redis.name}-config-data", labels=_labels(redis), data=data),
+    ]
+
+
+def services(redis: Redis) -> list[Json]:
+    ports = [{"name": name, "port": port, "protocol": "TCP"} for name, port in PORTS.items()]
+    everyone = {"clusterIP": "None", "publishNotReadyAddresses": True, "selector": base_labels(redis)}
+    primary = {"selector": base_labels(redis) | {PRIMARY_LABEL: "true"}}
+    return [
+        SERVICE.new(set_name(redis), labels=_labels(redis), spec=everyone | {"ports": ports}),
+        SERVICE.new(redis.name, labels=_labels(redis), spec=primary | {"ports": ports[:1]}),
+    ]
+
+
+def disruption_budget(redis: Redis) -> Json:
+    spec = {"maxUnavailable": 1, "selector": {"matchLabels": base_labels(redis)}}
+    return DISRUPTION_BUDGET.new(set_name(redis), labels=_labels(redis), spec=spec)
+
+
+def default_placement(redis: Redis) -> Json:
+    term = {"labelSelector": {"matchLabels": base_labels(redis)}, "topologyKey": "kubernetes.io/hostname"}
+    preferred = [{"weight": 100, "podAffinityTerm": term}]
+    return {"affinity": {"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": preferred}}}
+
+
+def _containers(redis: Redis, tls: TLSFiles, config_hash: str) -> list[Json]:
+    env = {"SVC_FQDN": domain(redis), "CONFIG_HASH": config_hash, "SENTINEL_QUORUM": str(redis.spec.quorum)}
+    if tls.certificate:
+        env["CLI_OPTIONS"] = f"--tls --cacert {tls.authority or tls.certificate}"
+
+    def container(name: str, script: str, resources: Resources, live: Json, ready: Json) -> Json:
+        return {
+            "name": name,
+            "image": redis.spec.container_image or redis_image(),
+            "command": ["sh", "-ef", f"/etc/redis-scripts/{script}.sh"],
+            "env": [
+                field_env("POD_NAME", "metadata.name"),
+                *({"name": k, "value": v} for k, v in env.items()),
+            ],
+            "ports": [{"name": name, "containerPort": PORTS[name], "protocol": "TCP"}],
+            "resources": to_json(resources),
+            "startupProbe": tcp_probe(PORTS[name], period=1) | _START_ALLOWANCE,
+            "livenessProbe": live,
+            "readinessProbe": ready,
+            "securityContext": CONTAINER_SECURITY,
+            "volumeMounts": [
+                {"name": "scripts", "mountPath": "/etc/redis-scripts", "readOnly": True},
+                {"name": "config-data", "mountPath": "/etc/redis-config", "readOnly": True},
+                {"name": "data", "mountPath": "/var/lib/redis"},
+                *tls.mounts,
+            ],
+        }
+
+    def probe(script: str, period: int) -> Json:
+        return {"exec": {"command": ["sh", "-c", script]}, "periodSeconds": period, "timeoutSeconds": 5}
+
+    listens = [tcp_probe(PORTS["sentinel"], period=period) for period in (3, 5)]
+    return [
+        container("redis", "start-server", redis.spec.resources, probe(LIVE, 3), probe(READY, 5)),
+        container("sentinel", "start-sentinel", redis.spec.sentinel_resources, *listens),
+    ]
+
+
+def stateful_set(redis: Redis, tls: TLSFiles, placement: Json, config_hash: str) -> Json:
+    pod = {
+        "serviceAccountName": account_name(redis),
+        "automountServiceAccountToken": False,
+        "securityContext": pod_security(_USER),
+        "nodeSelector": redis.spec.node_selector or None,
+        **placement,
+        "containers": _containers(redis, tls, config_hash),
+        "volumes": [
+            {"name": "scripts", "configMap": {"name": f"{redis.name}-scripts"}},
+            {"name": "config-data", "configMap": {"name": f"{redis.name}-config-data"}},
+            {"name": "data", "emptyDir": {}},
+            *tls.volumes,
+        ],
+    }
+    spec = {
+        "serviceName": set_name(redis),
+        "replicas": redis.spec.replicas,
+        "selector": {"matchLabels": _labels(redis)},
+        "template": {"metadata": {"labels": _labels(redis)}, "spec": pod},
+    }
+    return STATEFUL_SET.new(set_name(redis), labels=_labels(redis), spec=spec)
