@@ -3,6 +3,7 @@
 from kubewright.admission.conversion import Conversion
 from kubewright.admission.webhook import Denied, Review, Webhook
 from kubewright.cache.access import Permission
+from kubewright.cache.index import Index
 from kubewright.cache.reader import ALL_NAMESPACES, Reader
 from kubewright.client.errors import ApiError, Conflict, NotFound
 from kubewright.controller.base import Controller, Watch
@@ -51,6 +52,7 @@ __all__ = [
     "Duration",
     "Failure",
     "FieldErrors",
+    "Index",
     "Int32",
     "Int64",
     "IntOrString",

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from kubewright.cache.access import Access
 from kubewright.cache.cache import Cache
 from kubewright.cache.entry import Unreadable
+from kubewright.cache.index import Index
 from kubewright.cache.informer import Informer, NotServed
 from kubewright.cache.store import Query, Store, Subscriber
 from kubewright.client.errors import NotFound
@@ -144,6 +145,20 @@ class Reader:
             except Unreadable as error:
                 log.warning("object left out of a list", error=str(error))
         return found
+
+    async def lookup(self, index: Index, term: str, *, namespace: str | None = None) -> builtins.list[str]:
+        """The names, in order, of one namespace's objects that an index files under `term`.
+
+        A reconcile runs again when the names change, and not for other changes of those objects.
+        """
+        declared, cache = self._access.for_reading(index.kind), self._cache
+        namespace, view = self._place(declared, namespace), cache.general_view(declared)
+        if declared.namespaced and not namespace:
+            raise TypeError(f"{declared.name} is namespaced: pass namespace=")
+        if view.metadata_only:
+            raise TypeError(f"{declared.name} cannot be indexed: only its metadata is cached")
+        store = await self._open(cache.informer(declared, namespace, view), namespace, (index, term), True)
+        return store.table(index).names(namespace, term)
 
     async def serves(self, kind: KindLike) -> bool:
         """Whether the cluster has this kind. Reading one that it lacks makes a reconcile wait for it."""

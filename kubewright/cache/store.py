@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from kubewright.cache.entry import Entry
+from kubewright.cache.index import Index, Table
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
 from kubewright.model.objects import Key, describe, key_of
@@ -40,8 +41,8 @@ class Sink(Protocol):
 
 
 Subscriber = tuple[Sink, Key]
-Query = str | Selector
-"""A name, or the selector of a list."""
+Query = str | Selector | tuple[Index, str]
+"""A name, the selector of a list, or a term in an index."""
 
 
 class Store:
@@ -58,7 +59,8 @@ class Store:
         self._by_owner: dict[str, tuple[Key, ...]] = {}
         self._ahead: dict[int, Key] = {}  # versions taken from replies, which the watch has yet to bring
         self._buried: dict[str, None] = {}  # uids known to be deleted, likewise
-        self._getters: dict[Key, set[Subscriber]] = {}
+        self._tables: dict[Index, Table] = {}
+        self._getters: dict[tuple[str, Query], set[Subscriber]] = {}
         self._listers: dict[str, dict[Selector, set[Subscriber]]] = {}
 
     def get(self, key: Key) -> Entry | None:
@@ -72,6 +74,14 @@ class Store:
 
     def children_of(self, owner: str) -> tuple[Key, ...]:
         return self._by_owner.get(owner, ())
+
+    def table(self, index: Index) -> Table:
+        """Built when first asked for, and kept current from then on."""
+        if index not in self._tables:
+            self._tables[index] = Table(index)
+            for key, entry in self.items():
+                self._tables[index].update(key, entry)
+        return self._tables[index]
 
     def __len__(self) -> int:
         return sum(map(len, self._entries.values()))
@@ -160,7 +170,12 @@ class Store:
                     self._by_owner[owner] = rest
             for owner in new.owner_names() if new else ():
                 self._by_owner[owner] = (*self._by_owner.get(owner, ()), key)
-        self._announce(Change(self.kind, key, old, new, initial))
+        change = Change(self.kind, key, old, new, initial)
+        for index, table in self._tables.items():
+            for term in table.update(key, new):
+                for sink, reader in self._getters.get((key[0], (index, term)), ()):
+                    sink.notice(reader, change)
+        self._announce(change)
 
     def _announce(self, change: Change) -> None:
         for listener in self._listeners:
@@ -187,13 +202,13 @@ class Store:
                 yield from subscribers
 
     def subscribe(self, subscriber: Subscriber, namespace: str, query: Query) -> None:
-        if isinstance(query, str):
+        if not isinstance(query, Selector):
             self._getters.setdefault((namespace, query), set()).add(subscriber)
         else:
             self._listers.setdefault(namespace, {}).setdefault(query, set()).add(subscriber)
 
     def unsubscribe(self, subscriber: Subscriber, namespace: str, query: Query) -> None:
-        if isinstance(query, str):
+        if not isinstance(query, Selector):
             self._getters[namespace, query].discard(subscriber)
             if not self._getters[namespace, query]:
                 del self._getters[namespace, query]

@@ -20,7 +20,10 @@ class Watch:
 
     kind: KindLike
     targets: Callable[[Any], Iterable[Key]]
-    """The (namespace, name) pairs to wake; called for both the old and the new object."""
+    """The (namespace, name) pairs to wake; called for both the old and the new object.
+
+    An empty name stands for every object in that namespace.
+    """
     when: Callable[[Any, Any], bool] | None = None
     """Given the old and the new object, whether an update counts. Creation and deletion always do."""
     labels: Labels = None

@@ -101,7 +101,11 @@ class Runner:
         )
         if not (updated and watch.when) or watch.when(*sides):
             for key in {key for side in sides for key in watch.targets(side)}:
-                self.notice(key, change)
+                for each in [key] if key[1] else self._keys_in(key[0]):
+                    self.notice(each, change)
+
+    def _keys_in(self, namespace: str) -> list[Key]:
+        return [key for informer in self._primary for key, _ in informer.store.items(namespace)]
 
     def notice(self, key: Key, change: Change) -> None:
         if not self.leading:  # a standby queues every object when its turn comes
