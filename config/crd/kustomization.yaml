@@ -4,5 +4,11 @@ kind: Kustomization
 resources:
 - bases/cache.jhouse.com_nfsprovisioners.yaml
 - bases/memcached.openstack.org_memcacheds.yaml
+- bases/network.openstack.org_bgpconfigurations.yaml
+- bases/network.openstack.org_dnsdata.yaml
+- bases/network.openstack.org_dnsmasqs.yaml
+- bases/network.openstack.org_ipsets.yaml
+- bases/network.openstack.org_netconfigs.yaml
+- bases/network.openstack.org_reservations.yaml
 - bases/redis.openstack.org_redises.yaml
 - bases/topology.openstack.org_topologies.yaml

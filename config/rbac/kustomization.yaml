@@ -8,6 +8,12 @@ resources:
 - memcached.openstack.org_memcacheds_roles.yaml
 - metrics_auth_role.yaml
 - metrics_reader_role.yaml
+- network.openstack.org_bgpconfigurations_roles.yaml
+- network.openstack.org_dnsdata_roles.yaml
+- network.openstack.org_dnsmasqs_roles.yaml
+- network.openstack.org_ipsets_roles.yaml
+- network.openstack.org_netconfigs_roles.yaml
+- network.openstack.org_reservations_roles.yaml
 - redis.openstack.org_redises_roles.yaml
 - role.yaml
 - role_binding.yaml

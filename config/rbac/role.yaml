@@ -39,6 +39,15 @@ rules:
 - apiGroups:
   - ""
   resources:
+  - namespaces
+  - secrets
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
   - persistentvolumeclaims
   verbs:
   - create
@@ -66,14 +75,6 @@ rules:
   - get
   - list
   - patch
-  - watch
-- apiGroups:
-  - ""
-  resources:
-  - secrets
-  verbs:
-  - get
-  - list
   - watch
 - apiGroups:
   - apps
@@ -104,6 +105,25 @@ rules:
   verbs:
   - update
 - apiGroups:
+  - frrk8s.metallb.io
+  resources:
+  - frrconfigurations
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - k8s.cni.cncf.io
+  resources:
+  - network-attachment-definitions
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
   - memcached.openstack.org
   resources:
   - memcacheds
@@ -119,6 +139,47 @@ rules:
   - memcacheds/status
   verbs:
   - update
+- apiGroups:
+  - network.openstack.org
+  resources:
+  - bgpconfigurations
+  - dnsmasqs
+  - ipsets
+  - netconfigs
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - network.openstack.org
+  resources:
+  - bgpconfigurations/finalizers
+  - bgpconfigurations/status
+  - dnsdata/finalizers
+  - dnsdata/status
+  - dnsmasqs/finalizers
+  - dnsmasqs/status
+  - ipsets/finalizers
+  - ipsets/status
+  - netconfigs/finalizers
+  - netconfigs/status
+  - reservations/finalizers
+  - reservations/status
+  verbs:
+  - update
+- apiGroups:
+  - network.openstack.org
+  resources:
+  - dnsdata
+  - reservations
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
 - apiGroups:
   - policy
   resources:

@@ -4,5 +4,11 @@ kind: Kustomization
 resources:
 - cache_v1alpha1_nfsprovisioner.yaml
 - memcached_v1beta1_memcached.yaml
+- network_v1beta1_bgpconfiguration.yaml
+- network_v1beta1_dnsdata.yaml
+- network_v1beta1_dnsmasq.yaml
+- network_v1beta1_ipset.yaml
+- network_v1beta1_netconfig.yaml
+- network_v1beta1_reservation.yaml
 - redis_v1beta1_redis.yaml
 - topology_v1beta1_topology.yaml

@@ -1,0 +1,137 @@
+"""What is announced for a pod, and the FRRConfiguration that does so."""
+
+from typing import Any
+
+import orjson
+
+from apis.common.placement import LabelSelector
+from apis.network.addresses import parse_address
+from apis.network.v1beta1.bgpconfiguration import BGPConfiguration
+from controllers.common.pods import owner_labels
+from kubewright import Context, Failure, Json, Kind
+
+FRR = Kind("frrk8s.metallb.io/v1beta1", "FRRConfiguration")
+ATTACHMENT = Kind("k8s.cni.cncf.io/v1", "NetworkAttachmentDefinition", "network-attachment-definitions")
+GROUP = "bgpconfiguration.openstack.org"
+
+_NETWORKS, _STATUS = "k8s.v1.cni.cncf.io/networks", "k8s.v1.cni.cncf.io/network-status"
+_PREDICTABLE_IP = "predictableip"
+
+
+def _decode(text: str) -> Any:
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError:
+        return None
+
+
+def _requested_networks(pod: Json) -> int:
+    text = pod["metadata"].get("annotations", {}).get(_NETWORKS, "").strip()
+    listed = _decode(text)
+    return len(listed) if isinstance(listed, list) else int(bool(text))
+
+
+def is_eligible(pod: Json) -> bool:
+    metadata = pod["metadata"]
+    running = pod["status"].get("phase") == "Running" and "deletionTimestamp" not in metadata
+    return running and bool(_requested_networks(pod) or metadata.get("labels", {}).get(_PREDICTABLE_IP))
+
+
+def _secondary_networks(pod: Json) -> list[Json]:
+    if not (requested := _requested_networks(pod)):
+        return []
+    items = _decode(pod["metadata"]["annotations"].get(_STATUS, "[]"))
+    if not isinstance(items, list) or not all(map(_is_status_item, items)):
+        raise Failure(f"annotation {_STATUS} cannot be read")
+    if len(items) <= requested:
+        raise Failure(f"annotation {_STATUS} does not list every network yet")
+    return [
+        item
+        for item in items
+        if not (
+            item.get("default") is True or item["name"] == "ovn-kubernetes" or item.get("interface") == "eth0"
+        )
+    ]
+
+
+def _is_status_item(item: Any) -> bool:
+    named = isinstance(item, dict) and isinstance(item.get("name"), str)
+    return named and isinstance(item.get("ips") or [], list)
+
+
+def _has_ipam(config: Any) -> bool:
+    if isinstance(config, dict):
+        return bool(config.get("ipam")) or any(map(_has_ipam, config.values()))
+    return isinstance(config, list) and any(map(_has_ipam, config))
+
+
+async def _assigns_addresses(name: str, ctx: Context) -> bool:
+    namespace, _, bare = name.rpartition("/")
+    served = await ctx.serves(ATTACHMENT)
+    if not (served and (definition := await ctx.get(ATTACHMENT, bare, namespace=namespace or None))):
+        raise Failure(f"NetworkAttachmentDefinition {name} does not exist")
+    if (config := _decode(definition.get("spec", {}).get("config") or "{}")) is None:
+        raise Failure(f"the config of NetworkAttachmentDefinition {name} is not JSON")
+    return _has_ipam(config)
+
+
+async def prefixes_of(pod: Json, ctx: Context) -> list[str]:
+    addresses = []
+    for item in _secondary_networks(pod):
+        if await _assigns_addresses(item["name"], ctx):
+            if not item.get("ips"):
+                raise Failure(f"it has no address on {item['name']}")
+            addresses += item["ips"]
+    if predictable := pod["metadata"].get("labels", {}).get(_PREDICTABLE_IP):
+        addresses.append(predictable)
+    return list(dict.fromkeys(_host_prefix(str(text)) for text in addresses))
+
+
+def _host_prefix(text: str) -> str:
+    if (address := parse_address(text)) is None:
+        raise Failure(f"{text!r} is not an IP address")
+    return f"{address}/{address.max_prefixlen}"
+
+
+def wanted_selector(bgp: BGPConfiguration, node: str) -> Json:
+    given = (
+        each.node_selector for each in bgp.spec.frr_node_configuration_selector if each.node_name == node
+    )
+    return next(given, LabelSelector(match_labels={"kubernetes.io/hostname": node})).to_json()
+
+
+def selector_of(configuration: Json) -> Json:
+    """In a form that compares equal to `wanted_selector`, however empty members are written."""
+    return LabelSelector.from_json(configuration.get("spec", {}).get("nodeSelector", {})).to_json()
+
+
+def announcement_name(pod: Json) -> str:
+    return f"{pod['metadata']['namespace']}-{pod['metadata']['name']}"
+
+
+def routers_of(configuration: Json) -> list[Json]:
+    routers: list[Json] = configuration.get("spec", {}).get("bgp", {}).get("routers", [])
+    return routers
+
+
+def announcement(bgp: BGPConfiguration, pod: Json, base: Json, prefixes: list[str]) -> Json:
+    def neighbour(original: Json) -> Json:
+        # withCommunity and withLocalPref name the base's prefixes, which frr-k8s would refuse here.
+        allowed = original.get("toAdvertise", {}).get("allowed", {})
+        return original | {"toAdvertise": {"allowed": allowed | {"prefixes": prefixes}}}
+
+    routers = [
+        {
+            "asn": router["asn"],
+            "vrf": router.get("vrf"),
+            "prefixes": prefixes,
+            "neighbors": [neighbour(each) for each in router.get("neighbors", ())],
+        }
+        for router in routers_of(base)
+    ]
+    return FRR.new(
+        announcement_name(pod),
+        namespace=base["metadata"]["namespace"],
+        labels=owner_labels(bgp, GROUP) | {f"{GROUP}/pod-name": pod["metadata"]["name"]},
+        spec={"nodeSelector": selector_of(base), "bgp": {"routers": routers}},
+    )

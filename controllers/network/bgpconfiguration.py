@@ -1,0 +1,95 @@
+"""Keeps one FRRConfiguration for each eligible pod.
+
+They are found and deleted by their labels, so that those of an earlier operator are covered too.
+"""
+
+from apis.network.v1beta1.bgpconfiguration import OPENSHIFT_NAMESPACE, BGPConfiguration
+from controllers.common.conditions import OpenStackController, step
+from controllers.common.kinds import NAMESPACE, POD
+from controllers.network.announcements import (
+    ATTACHMENT,
+    FRR,
+    GROUP,
+    announcement,
+    announcement_name,
+    is_eligible,
+    prefixes_of,
+    routers_of,
+    selector_of,
+    wanted_selector,
+)
+from kubewright import ALL_NAMESPACES, ApiError, Context, Failure, Json, Keep, Waiting
+
+_MOST_FAULTS_SHOWN = 10
+Place = tuple[str, str]
+
+
+class BGPConfigurationController(OpenStackController[BGPConfiguration]):
+    owns = (FRR,)
+    reads = (POD, NAMESPACE, ATTACHMENT)
+    finalizer = "openstack.org/bgpconfiguration"
+    conditions = ("ServiceConfigReady",)
+
+    async def reconcile(self, bgp: BGPConfiguration, ctx: Context) -> None:
+        with step(ctx, "ServiceConfigReady"):
+            missing = [kind for kind in (FRR, ATTACHMENT) if not await ctx.serves(kind)]
+            faults = [] if FRR in missing else await _announce_pods(bgp, ctx)
+            if missing:
+                raise Waiting(
+                    f"the cluster lacks the CRD of {' and '.join(kind.resource for kind in missing)}"
+                )
+            if faults:
+                more = len(faults) - _MOST_FAULTS_SHOWN
+                raise Failure("; ".join(faults[:_MOST_FAULTS_SHOWN]) + f"; and {more} more" * (more > 0))
+
+    async def finalize(self, bgp: BGPConfiguration, ctx: Context) -> None:
+        if await ctx.serves(FRR):
+            for each in (await _announced(bgp, await _target(bgp, ctx), ctx, live=True)).values():
+                await ctx.delete(each)
+
+
+async def _target(bgp: BGPConfiguration, ctx: Context) -> str:
+    openshift = await ctx.get(NAMESPACE, OPENSHIFT_NAMESPACE)
+    return OPENSHIFT_NAMESPACE if openshift else bgp.spec.frr_configuration_namespace or OPENSHIFT_NAMESPACE
+
+
+async def _announced(
+    bgp: BGPConfiguration, target: str, ctx: Context, *, live: bool = False
+) -> dict[Place, Json]:
+    """A manager that is limited to some namespaces may not count the target among them."""
+    labels = {f"{GROUP}/name": bgp.name, f"{GROUP}/namespace": bgp.namespace}
+    return {
+        (each["metadata"]["namespace"], each["metadata"]["name"]): each
+        for namespace in (ALL_NAMESPACES, target)
+        for each in await ctx.list(FRR, namespace=namespace, labels=labels, live=live)
+    }
+
+
+async def _announce_pods(bgp: BGPConfiguration, ctx: Context) -> list[str]:
+    """Returns what went wrong. One pod's fault holds up no other's announcement or withdrawal."""
+    target, faults = await _target(bgp, ctx), []
+    bases = await ctx.list(FRR, namespace=target, labels=f"!{GROUP}/name")
+    for router in (router for base in bases for router in routers_of(base)):
+        for neighbour in router.get("neighbors", ()):
+            ctx.hide(neighbour.get("password", ""))
+    stale = await _announced(bgp, target, ctx)
+    for pod in filter(is_eligible, await ctx.list(POD)):
+        place, node = (target, announcement_name(pod)), pod["spec"].get("nodeName", "")
+        selector, present = wanted_selector(bgp, node), stale.pop(place, None)
+        try:
+            if not (base := next((each for each in reversed(bases) if selector_of(each) == selector), None)):
+                raise Failure(
+                    f"no FRRConfiguration in {target} selects node {node}" if node else "it has no node"
+                )
+            wanted = announcement(bgp, pod, base, await prefixes_of(pod, ctx))
+            await ctx.apply(wanted, keep=Keep.FOREVER, adopt=present is not None)
+        except (Failure, Waiting, ApiError) as error:
+            faults.append(f"pod {pod['metadata']['name']}: {error}")
+            if present and selector_of(present) != selector:  # it would draw traffic to the pod's former node
+                stale[place] = present
+    for (namespace, name), each in stale.items():
+        try:
+            await ctx.delete(each)
+        except ApiError as error:
+            faults.append(f"FRRConfiguration {namespace}/{name} cannot be deleted: {error}")
+    return faults

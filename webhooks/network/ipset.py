@@ -1,0 +1,62 @@
+from apis.network.addresses import address_faults, parse_cidr
+from apis.network.v1beta1.ipset import IPSet, Request
+from apis.network.v1beta1.netconfig import NetConfig
+from kubewright import Denied, FieldErrors, Review, Webhook
+from webhooks.network.names import repeats
+
+
+class IPSetWebhook(Webhook[IPSet]):
+    reads = (NetConfig,)
+
+    async def validate(self, ipset: IPSet, old: IPSet | None, review: Review) -> None:
+        requests, stored = ipset.spec.networks, (old and old.spec.networks) or []
+        if old and old.spec.immutable and [r.to_json() for r in requests] != [r.to_json() for r in stored]:
+            raise Denied("*: Forbidden: Spec.Networks is immutable; first clear spec.immutable on its own")
+        if ipset.metadata.deletion_timestamp:
+            return
+        configs = await review.list(NetConfig, live=True)
+        if len(configs) != 1:
+            raise Denied(f"an IPSet needs exactly one NetConfig in its namespace, which has {len(configs)}")
+        for i, message in repeats((each.name for each in requests), {each.name for each in stored}):
+            review.duplicate(f"spec.networks[{i}].name", message)
+        routed: set[int] = set()
+        for i, request in enumerate(requests):
+            _check_request(f"spec.networks[{i}]", request, configs[0], routed, review)
+        _check_unchanged(stored, requests, review)
+
+
+def _check_request(
+    path: str, request: Request, config: NetConfig, routed: set[int], errors: FieldErrors
+) -> None:
+    """`routed` collects the IP families that have a default route."""
+    if (network := config.spec.network(request.name)) is None:
+        errors.invalid(f"{path}.name", f"NetConfig {config.name} has no network {request.name}")
+        return
+    if (subnet := network.subnet(request.subnet_name)) is None:
+        errors.invalid(f"{path}.subnetName", f"network {network.name} has no subnet {request.subnet_name}")
+        return
+    if (cidr := parse_cidr(subnet.cidr)) is None:
+        errors.invalid(f"{path}.subnetName", f"subnet {subnet.name} has no valid cidr")
+        return
+    if request.fixed_ip is not None:
+        for fault in address_faults(request.fixed_ip, cidr):
+            errors.invalid(f"{path}.fixedIP", fault)
+    if request.default_route:
+        if cidr.version in routed:
+            errors.invalid(
+                f"{path}.defaultRoute", f"an earlier entry has the IPv{cidr.version} default route"
+            )
+        if not subnet.gateway:
+            errors.invalid(f"{path}.defaultRoute", f"subnet {subnet.name} has no gateway")
+        routed.add(cidr.version)
+
+
+def _check_unchanged(stored: list[Request], requests: list[Request], errors: FieldErrors) -> None:
+    for i, old in enumerate(stored):
+        if (new := next((each for each in requests if each.name == old.name), None)) is None:
+            errors.invalid(f"spec.networks[{i}].name", f"{old.name} cannot be removed or renamed")
+            return
+        before, after = old.to_json(), new.to_json()
+        for field in ("subnetName", "fixedIP", "defaultRoute"):
+            if before.get(field) != after.get(field):
+                errors.invalid(f"spec.networks[{i}].{field}", "cannot change")
