@@ -1,6 +1,8 @@
 """Helpers for the tests of the shipped kinds."""
 
 import base64
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -21,6 +23,13 @@ def shared(path):
 
 def reference_objects(path):
     return read_objects(shared(f"reference/{path}"))
+
+
+def crd_parity(generated, reference, *flags):
+    command = [sys.executable, shared("tools/crd-parity"), generated, reference, *flags]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
 
 
 def secret(name, data):

@@ -1,10 +1,19 @@
 """The `kubewright` command."""
 
 import os
+import re
 import sys
 
 from kubewright.manager.main import run
 from kubewright.model.errors import InputError
+
+_SWITCHES = "namespaced|resource|controller|defaulting|programmatic-validation|conversion|samples"
+
+
+def _as_switch(word: str) -> str:
+    """kubebuilder's `--namespaced=false`, as `--no-namespaced`."""
+    match = re.fullmatch(rf"--({_SWITCHES})=(true|false)", word)
+    return f"--{'no-' * (match[2] == 'false')}{match[1]}" if match else word
 
 
 def main() -> None:
@@ -18,7 +27,7 @@ def main() -> None:
             os.execv(program := str(kubectl()), [program, *rest])
         from kubewright.cli.commands import app
 
-        app(prog_name="kubewright")
+        app([_as_switch(word) for word in sys.argv[1:]], prog_name="kubewright")
     except InputError as error:
         print(error, file=sys.stderr)
         sys.exit(1)

@@ -1,7 +1,7 @@
-"""The commands and their flags."""
+"""The commands that show, run and remove a project."""
 
+import asyncio
 import json
-from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -10,10 +10,10 @@ import typer
 from rich.console import Console
 from rich.table import Table
 
-from kubewright.codegen.sync import sync as sync_tree
-from kubewright.codegen.tree import Tree
+from kubewright.cli import editing
+from kubewright.cli.editing import ProjectFolder
+from kubewright.cli.undeploy import undeploy as remove
 from kubewright.model.base import Json
-from kubewright.model.errors import InputError
 from kubewright.project.loader import load_project
 from kubewright.project.locate import locate_project
 from kubewright.project.registry import Registration
@@ -24,38 +24,12 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-ProjectFolder = Annotated[Path | None, typer.Option("--project", help="The folder that holds PROJECT.")]
+app.add_typer(editing.app)
 
 
 class Output(StrEnum):
     TABLE = "table"
     JSON = "json"
-
-
-def _edit_and_sync(root: Path, edit: Callable[[Tree], None] = lambda _: None, *, check: bool = False) -> None:
-    with Tree(root) as tree:
-        edit(tree)
-        notes = sync_tree(tree)
-        if check and tree.changes:
-            drift = [f"{name} would be {change}" for name, change in sorted(tree.changes.items())]
-            raise InputError("\n".join([*drift, "The tree does not match PROJECT; run `kubewright sync`."]))
-    for name, change in sorted(tree.changes.items()):
-        print(f"{change:8}{name}")
-    for note in notes:
-        print(f"note: {note}")
-    if not tree.changes:
-        print("Everything matches PROJECT.")
-
-
-@app.command()
-def sync(
-    check: Annotated[
-        bool, typer.Option("--check", help="Change nothing; fail if anything would change.")
-    ] = False,
-    project: ProjectFolder = None,
-) -> None:
-    """Scaffold what PROJECT asks for and the tree lacks, and regenerate config/."""
-    _edit_and_sync(locate_project(project, to_edit=True), check=check)
 
 
 def _summary(each: Registration) -> Json:
@@ -99,6 +73,19 @@ def dev(
     from kubewright.cli.dev import develop
 
     raise typer.Exit(develop(locate_project(project), state_dir, once=once, samples=samples, timeout=timeout))
+
+
+@app.command()
+def undeploy(
+    keep_crds: Annotated[bool, typer.Option("--keep-crds", help="Leave the CRDs and their objects.")] = False,
+    kubeconfig: Annotated[str | None, typer.Option(help="Default: $KUBECONFIG, or ~/.kube/config.")] = None,
+    timeout: Annotated[float, typer.Option(help="Seconds to wait for the objects to go.")] = 120,
+    project: ProjectFolder = None,
+) -> None:
+    """Remove the manager and the CRDs from a cluster. Refuses while objects still need them."""
+    asyncio.run(
+        remove(load_project(locate_project(project)), kubeconfig, keep_crds=keep_crds, timeout=timeout)
+    )
 
 
 @app.command()

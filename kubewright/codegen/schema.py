@@ -60,6 +60,10 @@ def compile_schema(model: type[Resource[Any, Any]]) -> Json:
     return schema | {"properties": envelope | schema["properties"]}
 
 
+def compile_part(model: type[Model]) -> Json:
+    return _Compiler().schema(model, model.__name__)
+
+
 class _Compiler:
     def __init__(self) -> None:
         self.problems: list[str] = []

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from kubewright.codegen.config import NOTICE, generate_config, sample_files
+from kubewright.codegen.scaffold import Scaffolder
+from kubewright.codegen.source import format_new_files
 from kubewright.codegen.tree import Tree
 from kubewright.model.errors import InputError
 from kubewright.model.yamlio import read_objects
@@ -37,12 +39,25 @@ def _load(root: Path) -> tuple[Loader, Project]:
 def sync(tree: Tree) -> list[str]:
     """Scaffold what is missing and regenerate `config/`. Returns what the author should know."""
     read_project_file(tree.root / "PROJECT").raise_problems()
-    loader, project = _load(tree.root)
+    loader, project = _scaffold(tree)
     loader.file.raise_problems()
     for file in sample_files(tree.root):
         read_objects(file)
     _regenerate(tree, project)
     return [*project.warnings, *_unregistered(tree.root, loader.modules)]
+
+
+def _scaffold(tree: Tree) -> tuple[Loader, Project]:
+    """Models first, since the other drafts are fitted to them."""
+    loader, project = _load(tree.root)
+    if new := Scaffolder(tree, loader, project).write_models():
+        loader, project = _load(tree.root)
+    scaffolder = Scaffolder(tree, loader, project)
+    for entry in (entry for entry in loader.file.entries.values() if entry in new):
+        scaffolder.write_sample(entry)
+    scaffolder.write_code()
+    format_new_files(tree)
+    return _load(tree.root) if loader.missing else (loader, project)
 
 
 def _is_generated(path: Path) -> bool:

@@ -12,15 +12,15 @@ _REASONS = {"done": "Reconciled", "waiting": "Waiting", "failed": "Error"}
 
 
 @cache
-def _has_standard_conditions(status: type[Model]) -> bool:
-    field = status.model_fields.get("conditions")
+def has_standard_conditions(status: Any) -> bool:
+    field = getattr(status, "model_fields", {}).get("conditions")
     return field is not None and field.annotation == list[Condition]
 
 
 def report_conditions(obj: Any, report: Report, summary: str | None) -> None:
     if not (isinstance(obj, Resource) and isinstance(obj.status, Model)):
         return
-    if not _has_standard_conditions(type(obj.status)):
+    if not has_standard_conditions(type(obj.status)):
         return
     conditions: list[Condition] = vars(obj.status)["conditions"]
     generation = obj.metadata.generation

@@ -217,3 +217,8 @@ _Dumper.add_representer(str, _Dumper.represent_text)
 
 def dump(*documents: Any) -> str:
     return yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=110)
+
+
+def is_plain(text: str) -> bool:
+    """Whether it can be written without quotes."""
+    return dump([text]) == f"- {text}\n"

@@ -52,6 +52,10 @@ def forget_modules(*packages: str) -> None:
     importlib.invalidate_caches()
 
 
+def default_name(root: Path) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", root.name.lower())[:40].strip("-") or "operator"
+
+
 def load_project(root: Path) -> Project:
     """Import what PROJECT registers, or raise an InputError that lists every fault."""
     loader = Loader(read_project_file(root / "PROJECT"))
@@ -81,8 +85,7 @@ class Loader:
             self._attempt(self._add_hooks, index, registration, "webhooks")
             self._attempt(self._add_conversions, index, registration, "webhooks")
         self._check_clashes(registrations)
-        fallback = re.sub(r"[^a-z0-9]+", "-", self._root.name.lower())[:40].strip("-") or "operator"
-        name = self.file.header.project_name or fallback
+        name = self.file.header.project_name or default_name(self._root)
         return Project(name, self._root, list(registrations.values()), self.file.warnings)
 
     def _enter_root(self) -> None:
@@ -126,8 +129,9 @@ class Loader:
     def _lacks(self, missing: Missing, what: str) -> str:
         self.missing.append(missing)
         path = missing.modules[0].replace(".", "/") + ".py"
-        state = f"has no {what}" if module_path(self._root, missing.modules[0]) else "does not exist"
-        return f"{path} {state}; `kubewright sync` can write the {missing.role}"
+        if module_path(self._root, missing.modules[0]):
+            return f"{path} has no {what}"
+        return f"{path} does not exist; `kubewright sync` can write the {missing.role}"
 
     def _modules(self, package: str, entry: Entry, *suffixes: str) -> list[str]:
         stems = [entry.kind.lower() + suffix for suffix in suffixes]

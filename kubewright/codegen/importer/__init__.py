@@ -1,0 +1,1 @@
+"""Turns CRDs into models that compile back to them."""

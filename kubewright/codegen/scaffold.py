@@ -1,0 +1,160 @@
+"""First drafts of what PROJECT asks for and the tree lacks. Each works as it stands, and has a test."""
+
+import builtins
+import importlib
+import keyword
+import re
+from typing import Any
+
+from kubewright.codegen.config import sample_files
+from kubewright.codegen.example import example
+from kubewright.codegen.schema import compile_schema
+from kubewright.codegen.source import class_name, create_module, module_file, pascal_case, render, snake_case
+from kubewright.codegen.tree import Tree
+from kubewright.controller.reporting import has_standard_conditions
+from kubewright.model import yamlio
+from kubewright.model.base import Json
+from kubewright.model.kinds import BUILT_IN_GROUPS
+from kubewright.project.file import Entry, identifier
+from kubewright.project.loader import Loader, Missing, model_module, module_path
+from kubewright.project.registry import Project, Registration
+
+_TAKEN_VARIABLES = {"self", "ctx", "old", "review", "json", "config_map", *dir(builtins), *keyword.kwlist}
+
+
+class Scaffolder:
+    def __init__(self, tree: Tree, loader: Loader, project: Project) -> None:
+        self._tree, self._file, self._project = tree, loader.file, project
+        self._missing = loader.missing
+        self._controllers = {
+            name: (each.kind.group, each.kind.name)
+            for each in project.registrations
+            for name in each.controllers
+        }
+
+    def write_models(self) -> list[Entry]:
+        """Returns the entries that got one."""
+        wanted = [each for each in self._missing if each.role == "model" and self._free_module(each)]
+        for missing in wanted:
+            entry = missing.entry
+            text = self._copy_of_sibling(entry) or render(
+                "kind/model.py", entry=entry, cls=class_name(entry.kind)
+            )
+            create_module(self._tree, missing.modules[0], text)
+        return [missing.entry for missing in wanted]
+
+    def write_code(self) -> None:
+        """Controllers, webhooks and conversions, for the entries whose models have loaded."""
+        details = {"controller": self._controller, "webhook": self._webhook, "conversion": self._conversion}
+        for missing in self._missing:
+            entry, module = missing.entry, self._free_module(missing)
+            versions = [self._registration(each) for each in self._versions(entry) if each.api]
+            if missing.role == "model" or not module or not all(each.model for each in versions):
+                continue
+            values = self._subject(entry) | details[missing.role](missing)
+            create_module(self._tree, module, render(f"kind/{missing.role}.py", **values))
+            folder, stem = module.split(".")[1:]
+            test = f"tests/{folder}/test_{stem.removesuffix('_conversion')}_{missing.role}.py"
+            if entry.api or missing.role == "controller":
+                self._tree.create(test, render(f"kind/test_{missing.role}.py", **values))
+            self.write_sample(entry)
+
+    def write_sample(self, entry: Entry) -> None:
+        """Unless the entry has one. A new version starts from the sample of another."""
+        model = self._registration(entry).model
+        samples = [obj for file in sample_files(self._tree.root) for obj in yamlio.read_objects(file)]
+        versions = {each.api_version for each in self._versions(entry)}
+        like = [obj for obj in samples if obj["kind"] == entry.kind and obj["apiVersion"] in versions]
+        if not model or any(obj["apiVersion"] == entry.api_version for obj in like):
+            return
+        schema = compile_schema(model)
+        schema["required"] = [*schema.get("required", ()), "spec"]
+        content = like[0] if like and self._is_copy(entry) else example(schema)
+        name = f"{entry.kind.lower()[:40]}-sample" + f"-{entry.version}" * bool(like)
+        head = {"apiVersion": entry.api_version, "kind": entry.kind, "metadata": {"name": name}}
+        path = f"config/samples/{self._file.folder(entry)}_{entry.version}_{entry.kind.lower()}.yaml"
+        self._tree.create(path, yamlio.dump(head | {k: v for k, v in content.items() if k not in head}))
+
+    def _is_copy(self, entry: Entry) -> bool:
+        return module_file(model_module(self._file, entry)) in self._tree.changes
+
+    def _versions(self, entry: Entry) -> list[Entry]:
+        entries = self._file.entries.values()
+        return [each for each in entries if (each.api_group, each.kind) == (entry.api_group, entry.kind)]
+
+    def _registration(self, entry: Entry) -> Registration:
+        pairs = zip(self._file.entries.values(), self._project.registrations, strict=True)
+        return next(registration for each, registration in pairs if each is entry)
+
+    def _free_module(self, missing: Missing) -> str | None:
+        """Where to write. A file that lacks its class is a fault, unless it is another version's."""
+        places = missing.modules[: 2 if len(self._versions(missing.entry)) > 1 else 1]
+        if missing.role == "controller" and missing.detail not in ("", missing.entry.kind.lower()):
+            places = missing.modules[-1:]
+        elif missing.role == "conversion":
+            places = missing.modules[:1]
+        return next((module for module in places if not module_path(self._tree.root, module)), None)
+
+    def _copy_of_sibling(self, entry: Entry) -> str | None:
+        """A new version starts as the last one is."""
+        for sibling in reversed(self._versions(entry)):
+            path = self._tree.root / module_file(model_module(self._file, sibling))
+            if path.is_file() and f'"{sibling.api_version}"' in (text := yamlio.read_text(path)):
+                text = text.replace(f'"{sibling.api_version}"', f'"{entry.api_version}"')
+                return re.sub(r",\s*storage=True", "", text)
+        return None
+
+    def _subject(self, entry: Entry) -> Json:
+        """How templates name the entry's kind, and what its model lets them do."""
+        model, variable = self._registration(entry).model, snake_case(entry.kind)
+        values: Json = {"entry": entry, "project": self._project.name, "own": bool(model)}
+        values["var"] = "obj" if variable in _TAKEN_VARIABLES else variable
+        values["named"] = f"{entry.kind}.{entry.api_version}"
+        if model:
+            sections: Json = {name: field.annotation for name, field in model.model_fields.items()}
+            message = getattr(sections["spec"], "model_fields", {}).get("message")
+            return values | {
+                "cls": model.__name__,
+                "module": model.__module__,
+                "namespaced": model.__kind__.namespaced,
+                "has_message": bool(message and message.annotation is str),
+                "has_conditions": has_standard_conditions(sections["status"]),
+            }
+        built_in = entry.version.capitalize() + entry.kind
+        known = BUILT_IN_GROUPS.get(entry.kind) == entry.api_group and _is_built_in_model(built_in)
+        return values | {
+            "cls": built_in if known else "Json",
+            "module": "kubernetes.client" if known else "kubewright",
+        }
+
+    def _controller(self, missing: Missing) -> Json:
+        entry, plain = missing.entry, missing.entry.kind.lower()[:40]
+        names = [
+            plain,
+            f"{self._file.folder(entry).replace('_', '-').strip('-')}-{plain}",
+            f"{plain}-{entry.version}",
+        ]
+        family = entry.api_group, entry.kind
+        shared = family in self._controllers.values()
+        name = missing.detail or next(
+            (n for n in names[2 * shared :] if n not in self._controllers), names[-1]
+        )
+        self._controllers[name] = family
+        title = pascal_case(name) if name != plain and name[0].isalpha() else entry.kind
+        return {"name": name, "title": title, "ready": f"{title}Ready" if shared else "Ready"}
+
+    def _webhook(self, missing: Missing) -> Json:
+        return {"flags": missing.entry.webhooks}
+
+    def _conversion(self, missing: Missing) -> Json:
+        spoke = next(each for each in self._versions(missing.entry) if each.version == missing.detail)
+        sides: dict[str, Any] = {}
+        for side, entry in (("hub", missing.entry), ("spoke", spoke)):
+            sides[side] = self._subject(entry) | {
+                "alias": entry.kind + pascal_case(identifier(entry.version))
+            }
+        return sides
+
+
+def _is_built_in_model(name: str) -> bool:
+    return hasattr(importlib.import_module("kubernetes.client"), name)

@@ -1,0 +1,75 @@
+"""A project in a temporary folder, driven through the command line as a user would."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+from kubewright.model.yamlio import load_documents, read_objects, read_text
+
+CACHE = """
+- group: cache
+  version: v1
+  kind: Cache
+  api: {namespaced: true}
+  controller: true
+  webhooks: {defaulting: true, validation: true}
+"""
+ENV = {key: value for key, value in os.environ.items() if not key.startswith("PYTEST_")}
+
+
+class Folder:
+    def __init__(self, path, python=sys.executable):
+        self.path, self.python = Path(path), python
+
+    def run(self, *arguments, module="kubewright"):
+        command = [self.python, "-P", "-m", module, *map(str, arguments)]
+        return subprocess.run(command, cwd=self.path, env=ENV, capture_output=True, text=True, timeout=600)
+
+    def ok(self, *arguments, module="kubewright"):
+        done = self.run(*arguments, module=module)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    def refused(self, *arguments):
+        """The message of a command that must fail without a traceback, and change nothing."""
+        before, done = self.files(), self.run(*arguments)
+        assert done.returncode and "Traceback" not in done.stderr, done.stdout + done.stderr
+        assert self.files() == before
+        return done.stderr
+
+    def lint(self):
+        self.ok("check", ".", module="ruff")
+        self.ok("format", "--check", ".", module="ruff")
+        self.ok(module="mypy")
+
+    def files(self):
+        paths = (path.relative_to(self.path) for path in self.path.rglob("*") if path.is_file())
+        return {
+            str(p): (self.path / p).read_bytes()
+            for p in paths
+            if not any(s.endswith(("_cache", "__")) for s in p.parts)
+        }
+
+    def read(self, name):
+        return (self.path / name).read_text()
+
+    def write(self, name, content):
+        (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.path / name).write_bytes(
+            content if isinstance(content, bytes) else textwrap.dedent(content).encode()
+        )
+
+    def edit(self, name, old, new):
+        assert old in self.read(name)
+        self.write(name, self.read(name).replace(old, new))
+
+    def register(self, entries=CACHE):
+        self.write("PROJECT", self.read("PROJECT") + textwrap.dedent(entries).lstrip("\n"))
+
+    def entries(self):
+        return load_documents(read_text(self.path / "PROJECT"), "PROJECT")[0].value["resources"]
+
+    def objects(self, pattern):
+        return [obj for path in sorted(self.path.glob(pattern)) for obj in read_objects(path)]

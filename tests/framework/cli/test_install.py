@@ -1,0 +1,71 @@
+"""The package as users get it, in a new environment outside the checkout."""
+
+import shutil
+import subprocess
+import sys
+import tomllib
+import zipfile
+
+import pytest
+
+from tests.framework.cli.folder import Folder
+from tests.support import ROOT
+
+pytestmark = pytest.mark.install
+
+
+def run(*command, cwd=None):
+    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    """A git repository with the checkout's files as they are now."""
+    copy = tmp_path_factory.mktemp("source")
+    for name in run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT).split(
+        "\0"
+    ):
+        if (ROOT / name).is_file():
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, copy / name)
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
+    for command in (["init"], ["add", "."], ["commit", "-m", "All"]):
+        run(*git, *command, cwd=copy)
+    return copy
+
+
+@pytest.fixture(scope="module")
+def python(tmp_path_factory):
+    venv = tmp_path_factory.mktemp("venv")
+    run(sys.executable, "-m", "venv", venv)
+    return venv / "bin" / "python"
+
+
+def wheel_url(source):
+    run(sys.executable, "-m", "build", "--wheel", "--no-isolation", cwd=source)
+    (wheel,) = source.glob("dist/*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        assert {name.split("/")[0] for name in archive.namelist() if ".dist-info" not in name} == {
+            "kubewright"
+        }
+    return wheel.as_uri()
+
+
+@pytest.mark.parametrize("url_of", [wheel_url, lambda source: f"git+{source.as_uri()}"], ids=["wheel", "git"])
+def test_from_nothing_to_a_tested_operator(source, python, url_of, tmp_path):
+    url, folder = url_of(source), Folder(tmp_path, python)
+    folder.ok("uninstall", "--yes", "kubewright", module="pip")
+    folder.ok("install", "--constraint", ROOT / "constraints.txt", f"kubewright[dev] @ {url}", module="pip")
+    bundled = folder.run("dev", "--once")
+    assert bundled.returncode == 0 and "the project that comes with kubewright" in bundled.stderr, bundled
+
+    folder.ok("init", "--domain", "example.com")
+    (dependency,) = tomllib.loads(folder.read("pyproject.toml"))["project"]["dependencies"]
+    assert dependency.startswith(f"kubewright @ {url}")
+    folder.register()
+    folder.ok("sync")
+    assert "cache-sample" in folder.ok("dev", "--once")
+    assert "5 passed" in folder.ok("-q", module="pytest")
+    folder.ok("wheel", "--no-deps", "--wheel-dir", "build/wheels", ".", module="pip")
