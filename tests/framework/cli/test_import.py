@@ -40,10 +40,10 @@ NAMES += [
 TEXT = st.text("a \"'\\\n\t\0{é", max_size=8)
 
 
-def node(required, **optional):
+def node(always, /, **optional):
     common = {"description": TEXT, "nullable": st.just(True)}
     return st.fixed_dictionaries(
-        {key: st.just(value) if isinstance(value, str | bool) else value for key, value in required.items()},
+        {key: st.just(value) if isinstance(value, str | bool) else value for key, value in always.items()},
         optional=common | optional,
     )
 

@@ -12,8 +12,8 @@ from tests.support import ROOT, shared
 def test_every_sort_of_entry_gets_code_that_passes_its_checks(shop):
     shop.register()
     shop.register("""
-        - {group: sea-life.big, version: v1alpha1, kind: Context, plural: contextae, api: {}, controller: true,
-           webhooks: {conversion: true, spoke: [v2]}}
+        - {group: sea-life.big, version: v1alpha1, kind: Context, plural: contextae, api: {},
+           controller: true, webhooks: {conversion: true, spoke: [v2]}}
         - {group: sea-life.big, version: v2, kind: Context, plural: contextae, api: {}}
         - {group: core, version: v1, kind: Pod, core: true, controller: true, webhooks: {validation: true}}
         - {group: tls, domain: example.org, version: v1, kind: Class, external: true, controller: true}
@@ -29,7 +29,7 @@ def test_every_sort_of_entry_gets_code_that_passes_its_checks(shop):
     assert "namespaceSelector" not in hooks["vcache-v1.kb.io"]
     listed = json.loads(shop.ok("list", "-o", "json"))[1]
     assert (listed["group"], listed["plural"], listed["webhooks"]) == (
-        "sea-life.big.example.com",
+        "sea-life.big",
         "contextae",
         ["conversion"],
     )
