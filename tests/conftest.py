@@ -2,9 +2,15 @@ import pytest
 from hypothesis import settings
 
 from kubewright.testing import eventually
+from tests.framework.widgets import WIDGET_CRD
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def extra_crds():
+    return [WIDGET_CRD]
 
 
 @pytest.fixture

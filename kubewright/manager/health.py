@@ -4,6 +4,7 @@
 admission requests, so that one forbidden kind does not take every webhook out of its Service.
 """
 
+import asyncio
 from collections.abc import Callable, Iterator
 
 from aiohttp import web
@@ -55,10 +56,13 @@ class Health(Collector):
             "kubewright_cache_served", "0 while the cluster lacks the kind.", labels=labels
         )
         size = GaugeMetricFamily("kubewright_cache_objects", "Objects held.", labels=labels)
+        readers = GaugeMetricFamily("kubewright_cache_subscriptions", "Reads being watched.", labels=labels)
         for informer in self._cache.running():
             view = "metadata" if informer.view.metadata_only else str(informer.view.selector) or "all"
             values = [f"{informer.kind.resource}/{informer.kind.version}", informer.namespace, view]
             healthy.add_metric(values, _state(informer)[0])
             served.add_metric(values, not isinstance(informer.error, NotServed))
             size.add_metric(values, len(informer.store))
-        yield from (healthy, served, size)
+            readers.add_metric(values, sum(1 for _ in informer.store.subscribers()))
+        yield from (healthy, served, size, readers)
+        yield GaugeMetricFamily("kubewright_tasks", "Tasks on the event loop.", len(asyncio.all_tasks()))

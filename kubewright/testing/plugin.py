@@ -50,8 +50,14 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
 class _CapturedStderr:
     """Follows pytest's replacements of sys.stderr."""
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(sys.stderr, name)
+    def write(self, text: str) -> None:
+        sys.stderr.write(text)
+
+    def flush(self) -> None:
+        sys.stderr.flush()
+
+    def isatty(self) -> bool:
+        return False
 
 
 @pytest.fixture(scope="session")

@@ -35,6 +35,7 @@ class Request:
     status: int = 0
     query: dict[str, str] = field(default_factory=dict, repr=False)
     body: bytes = field(default=b"", repr=False)
+    token: str = field(default="", repr=False)
     at: float = field(default_factory=time.monotonic, repr=False)
 
     @property
@@ -178,6 +179,7 @@ class FaultProxy:
             _VERBS.get(incoming.method, reading),
             query=dict(incoming.query),
             body=await incoming.content.read(),
+            token=incoming.headers.get("Authorization", "").removeprefix("Bearer "),
         )
         vars(request).update(parts)
         self.requests.append(request)

@@ -1,0 +1,93 @@
+"""The test tools can fail: each controller here has a bug that they must find."""
+
+import secrets
+from collections import defaultdict
+
+import pytest
+
+from kubewright import Controller
+from kubewright.testing import consistently, eventually
+from tests.framework.widgets import CONFIG_MAP, SECRET, Widget, controller, widget
+
+outside = defaultdict(list)
+
+
+class RemembersInMemory(Controller[Widget]):
+    owns = (CONFIG_MAP,)
+
+    def __init__(self):
+        self.first_size = {}
+
+    async def reconcile(self, obj, ctx):
+        grown = obj.spec.size - self.first_size.setdefault(obj.metadata.uid, obj.spec.size)
+        if grown:
+            await ctx.apply(CONFIG_MAP.new("growth", data={"by": str(grown)}))
+
+
+class RecordsTooLate(Controller[Widget]):
+    async def reconcile(self, obj, ctx):
+        if not obj.status.note:
+            outside[obj.namespace].append("a machine")
+            obj.status.note = "made"
+
+
+class DrawsAgain(Controller[Widget]):
+    owns = (SECRET,)
+
+    async def reconcile(self, obj, ctx):
+        await ctx.apply(SECRET.new("login", stringData={"password": secrets.token_hex()}))
+
+
+class Loops(Controller[Widget]):
+    async def reconcile(self, obj, ctx):
+        obj.status.note = secrets.token_hex()
+        ctx.requeue_after(0.001)
+
+
+@pytest.mark.parametrize(
+    "report",
+    [
+        pytest.param(
+            r"a crash before `patch configmaps/growth`(?s:.*)is missing",
+            marks=pytest.mark.controllers.with_args(RemembersInMemory),
+        ),
+        pytest.param(
+            r"a crash before `update widgets/w/status`(?s:.*)outside\[1\] is left over",
+            marks=pytest.mark.controllers.with_args(RecordsTooLate),
+        ),
+        pytest.param(
+            r"a restarted manager wrote: patch secrets/login",
+            marks=pytest.mark.controllers.with_args(DrawsAgain),
+        ),
+        pytest.param(
+            r"most frequent writes(.*)update widgets/w/status", marks=pytest.mark.controllers.with_args(Loops)
+        ),
+    ],
+    ids=["state in memory", "effect recorded late", "password drawn again", "hot loop"],
+)
+def test_the_sweep_finds(sweep, report):
+    sweep.full = True
+    with pytest.raises(AssertionError, match=report):
+        sweep(widget(), edit={"spec": {"size": 3}}, outside=outside.get, timeout=4)
+
+
+def test_a_failed_wait_shows_the_object_its_events_and_the_last_error(kube, start_manager):
+    @controller()
+    async def failing(obj, ctx):
+        raise RuntimeError("out of widgets")
+
+    start_manager(failing)
+    made = kube.create(widget(size=42))
+    eventually(lambda: kube.events(made))
+    for check in (
+        lambda: kube.wait("Widget", "w", timeout=0.1),
+        lambda: consistently(lambda: not kube.get("Widget", "w")),
+    ):
+        with pytest.raises(AssertionError) as caught:
+            check()
+        for part in (
+            "size: 42",
+            "event: Warning ReconcileError",
+            "last reconcile: widget: RuntimeError: out of",
+        ):
+            assert part in str(caught.value)
