@@ -10,5 +10,10 @@ resources:
 - bases/network.openstack.org_ipsets.yaml
 - bases/network.openstack.org_netconfigs.yaml
 - bases/network.openstack.org_reservations.yaml
+- bases/rabbitmq.openstack.org_rabbitmqpolicies.yaml
+- bases/rabbitmq.openstack.org_rabbitmqs.yaml
+- bases/rabbitmq.openstack.org_rabbitmqusers.yaml
+- bases/rabbitmq.openstack.org_rabbitmqvhosts.yaml
+- bases/rabbitmq.openstack.org_transporturls.yaml
 - bases/redis.openstack.org_redises.yaml
 - bases/topology.openstack.org_topologies.yaml

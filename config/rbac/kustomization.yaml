@@ -14,6 +14,11 @@ resources:
 - network.openstack.org_ipsets_roles.yaml
 - network.openstack.org_netconfigs_roles.yaml
 - network.openstack.org_reservations_roles.yaml
+- rabbitmq.openstack.org_rabbitmqpolicies_roles.yaml
+- rabbitmq.openstack.org_rabbitmqs_roles.yaml
+- rabbitmq.openstack.org_rabbitmqusers_roles.yaml
+- rabbitmq.openstack.org_rabbitmqvhosts_roles.yaml
+- rabbitmq.openstack.org_transporturls_roles.yaml
 - redis.openstack.org_redises_roles.yaml
 - role.yaml
 - role_binding.yaml

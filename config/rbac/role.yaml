@@ -8,6 +8,7 @@ rules:
   - ""
   resources:
   - configmaps
+  - secrets
   - serviceaccounts
   - services
   verbs:
@@ -40,7 +41,7 @@ rules:
   - ""
   resources:
   - namespaces
-  - secrets
+  - nodes
   verbs:
   - get
   - list
@@ -104,6 +105,22 @@ rules:
   - nfsprovisioners/status
   verbs:
   - update
+- apiGroups:
+  - config.openshift.io
+  resources:
+  - networks
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - dataplane.openstack.org
+  resources:
+  - openstackdataplanenodesets
+  verbs:
+  - get
+  - list
+  - watch
 - apiGroups:
   - frrk8s.metallb.io
   resources:
@@ -187,6 +204,52 @@ rules:
   verbs:
   - create
   - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - rabbitmq.com
+  resources:
+  - rabbitmqclusters
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - rabbitmq.openstack.org
+  resources:
+  - rabbitmqpolicies
+  - rabbitmqusers
+  - rabbitmqvhosts
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - rabbitmq.openstack.org
+  resources:
+  - rabbitmqpolicies/finalizers
+  - rabbitmqpolicies/status
+  - rabbitmqs/finalizers
+  - rabbitmqs/status
+  - rabbitmqusers/finalizers
+  - rabbitmqusers/status
+  - rabbitmqvhosts/finalizers
+  - rabbitmqvhosts/status
+  - transporturls/finalizers
+  - transporturls/status
+  verbs:
+  - update
+- apiGroups:
+  - rabbitmq.openstack.org
+  resources:
+  - rabbitmqs
+  - transporturls
+  verbs:
   - get
   - list
   - patch

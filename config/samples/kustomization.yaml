@@ -10,5 +10,10 @@ resources:
 - network_v1beta1_ipset.yaml
 - network_v1beta1_netconfig.yaml
 - network_v1beta1_reservation.yaml
+- rabbitmq_v1beta1_rabbitmq.yaml
+- rabbitmq_v1beta1_rabbitmqpolicy.yaml
+- rabbitmq_v1beta1_rabbitmquser.yaml
+- rabbitmq_v1beta1_rabbitmqvhost.yaml
+- rabbitmq_v1beta1_transporturl.yaml
 - redis_v1beta1_redis.yaml
 - topology_v1beta1_topology.yaml

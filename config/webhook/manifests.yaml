@@ -130,6 +130,90 @@ webhooks:
   sideEffects: None
   failurePolicy: Fail
   timeoutSeconds: 10
+- name: mrabbitmq-v1beta1.kb.io
+  clientConfig:
+    service:
+      name: kubewright-webhook-service
+      namespace: kubewright-system
+      path: /mutate-rabbitmq-openstack-org-v1beta1-rabbitmq
+  rules:
+  - apiGroups:
+    - rabbitmq.openstack.org
+    apiVersions:
+    - v1beta1
+    resources:
+    - rabbitmqs
+    operations:
+    - CREATE
+    - UPDATE
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  failurePolicy: Fail
+  timeoutSeconds: 10
+- name: mrabbitmqvhost-v1beta1.kb.io
+  clientConfig:
+    service:
+      name: kubewright-webhook-service
+      namespace: kubewright-system
+      path: /mutate-rabbitmq-openstack-org-v1beta1-rabbitmqvhost
+  rules:
+  - apiGroups:
+    - rabbitmq.openstack.org
+    apiVersions:
+    - v1beta1
+    resources:
+    - rabbitmqvhosts
+    operations:
+    - CREATE
+    - UPDATE
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  failurePolicy: Fail
+  timeoutSeconds: 10
+- name: mrabbitmquser-v1beta1.kb.io
+  clientConfig:
+    service:
+      name: kubewright-webhook-service
+      namespace: kubewright-system
+      path: /mutate-rabbitmq-openstack-org-v1beta1-rabbitmquser
+  rules:
+  - apiGroups:
+    - rabbitmq.openstack.org
+    apiVersions:
+    - v1beta1
+    resources:
+    - rabbitmqusers
+    operations:
+    - CREATE
+    - UPDATE
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  failurePolicy: Fail
+  timeoutSeconds: 10
+- name: mrabbitmqpolicy-v1beta1.kb.io
+  clientConfig:
+    service:
+      name: kubewright-webhook-service
+      namespace: kubewright-system
+      path: /mutate-rabbitmq-openstack-org-v1beta1-rabbitmqpolicy
+  rules:
+  - apiGroups:
+    - rabbitmq.openstack.org
+    apiVersions:
+    - v1beta1
+    resources:
+    - rabbitmqpolicies
+    operations:
+    - CREATE
+    - UPDATE
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  failurePolicy: Fail
+  timeoutSeconds: 10
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -276,6 +360,90 @@ webhooks:
     - v1beta1
     resources:
     - ipsets
+    operations:
+    - CREATE
+    - UPDATE
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  failurePolicy: Fail
+  timeoutSeconds: 10
+- name: vrabbitmq-v1beta1.kb.io
+  clientConfig:
+    service:
+      name: kubewright-webhook-service
+      namespace: kubewright-system
+      path: /validate-rabbitmq-openstack-org-v1beta1-rabbitmq
+  rules:
+  - apiGroups:
+    - rabbitmq.openstack.org
+    apiVersions:
+    - v1beta1
+    resources:
+    - rabbitmqs
+    operations:
+    - CREATE
+    - UPDATE
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  failurePolicy: Fail
+  timeoutSeconds: 10
+- name: vrabbitmqvhost-v1beta1.kb.io
+  clientConfig:
+    service:
+      name: kubewright-webhook-service
+      namespace: kubewright-system
+      path: /validate-rabbitmq-openstack-org-v1beta1-rabbitmqvhost
+  rules:
+  - apiGroups:
+    - rabbitmq.openstack.org
+    apiVersions:
+    - v1beta1
+    resources:
+    - rabbitmqvhosts
+    operations:
+    - CREATE
+    - UPDATE
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  failurePolicy: Fail
+  timeoutSeconds: 10
+- name: vrabbitmquser-v1beta1.kb.io
+  clientConfig:
+    service:
+      name: kubewright-webhook-service
+      namespace: kubewright-system
+      path: /validate-rabbitmq-openstack-org-v1beta1-rabbitmquser
+  rules:
+  - apiGroups:
+    - rabbitmq.openstack.org
+    apiVersions:
+    - v1beta1
+    resources:
+    - rabbitmqusers
+    operations:
+    - CREATE
+    - UPDATE
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  failurePolicy: Fail
+  timeoutSeconds: 10
+- name: vrabbitmqpolicy-v1beta1.kb.io
+  clientConfig:
+    service:
+      name: kubewright-webhook-service
+      namespace: kubewright-system
+      path: /validate-rabbitmq-openstack-org-v1beta1-rabbitmqpolicy
+  rules:
+  - apiGroups:
+    - rabbitmq.openstack.org
+    apiVersions:
+    - v1beta1
+    resources:
+    - rabbitmqpolicies
     operations:
     - CREATE
     - UPDATE

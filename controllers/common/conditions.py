@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from typing import Any, ClassVar, TypeVar
 
 from apis.common.conditions import Condition
-from kubewright import Context, Controller, Failure, Outcome, Report, Resource, find_condition, now
+from kubewright import Context, Controller, Failure, Outcome, Report, Resource, Waiting, find_condition, now
 
 T = TypeVar("T", bound=Resource[Any, Any])
 
@@ -27,6 +27,10 @@ _WORST_FIRST = [("False", "Error"), ("False", "Warning"), ("False", "Info"), ("U
 
 class Severe(Failure):
     """A failure reported with severity Error rather than Warning."""
+
+
+class Deleting(Waiting):
+    """A deletion that waits for something, reported with the reason Deleting."""
 
 
 def step(ctx: Context, condition: str, done: str = "") -> AbstractContextManager[None]:
@@ -61,7 +65,8 @@ def _condition(name: str, outcome: Outcome | None) -> Condition:
     elif outcome.done:
         status, reason, severity = "True", "Ready", ""
     elif outcome.state == "waiting":
-        status, reason, severity = "False", "Requested", "Info"
+        status, severity = "False", "Info"
+        reason = "Deleting" if isinstance(outcome.error, Deleting) else "Requested"
     else:
         status, reason, severity = (
             "False",

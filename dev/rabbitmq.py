@@ -1,0 +1,100 @@
+"""The part of RabbitMQ's management API that the controllers use, in memory."""
+
+import base64
+import json
+import ssl
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any, Self
+from urllib.parse import unquote
+
+from kubewright import Json, Kind
+from kubewright.testing import Stage
+
+_SHAPES = {("vhosts", 1), ("users", 1), ("permissions", 2), ("policies", 2)}
+
+
+class Management(ThreadingHTTPServer):
+    daemon_threads = True
+    request_queue_size = 64
+
+    def __init__(self, tls: ssl.SSLContext | None = None) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.objects: dict[tuple[str, ...], Json] = {("vhosts", "/"): {}}
+        """What was put, by the segments of its path."""
+        self.calls: list[str] = []
+        self.answering = threading.Event()
+        """While it is clear, requests hang."""
+        self.answering.set()
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.answering.set()
+        self.shutdown()
+        self.server_close()
+
+    def secret(self, cluster: str) -> Json:
+        """The default user's Secret that leads the manager here. Make it before the RabbitMq."""
+        address = {"management-host": "127.0.0.1", "management-port": str(self.server_port)}
+        values = address | {"username": f"default_user_{cluster}", "password": "stand-in"}
+        return Kind("v1", "Secret").new(f"{cluster}-default-user", stringData=values)
+
+    def carry_out(self, path: tuple[str, ...], body: Json | None) -> int:
+        with self._lock:
+            if (path[0], len(path) - 1) not in _SHAPES:
+                return 405
+            if body is None:
+                known = path in self.objects
+                self.objects = {
+                    key: each for key, each in self.objects.items() if path not in _needs(key) | {key}
+                }
+                return 204 if known else 404
+            if not _needs(path) <= self.objects.keys():
+                return 400
+            self.objects = self.objects | {path: body}
+            return 204
+
+
+def _needs(path: tuple[str, ...]) -> set[tuple[str, ...]]:
+    if path[0] == "permissions":
+        return {("vhosts", path[1]), ("users", path[2])}
+    return {("vhosts", path[1])} if path[0] == "policies" else set()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: Management
+
+    def do_PUT(self) -> None:
+        self._answer(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+
+    def do_DELETE(self) -> None:
+        self._answer(None)
+
+    def _answer(self, body: Json | None) -> None:
+        self.server.calls.append(f"{self.command} {self.path}")
+        self.server.answering.wait()
+        path = tuple(map(unquote, self.path.removeprefix("/api/").split("/")))
+        signed_in = base64.b64decode(self.headers["Authorization"].split()[1]).endswith(b":stand-in")
+        status = self.server.carry_out(path, body) if signed_in else 401
+        with suppress(OSError):
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(b'{"reason": "refused by the stand-in"}' * (status >= 400))
+
+    def log_message(self, *_: Any) -> None:
+        """Stay quiet."""
+
+
+@contextmanager
+def stand_in(stage: Stage) -> Iterator[None]:
+    with Management() as management:
+        stage.kube.apply(management.secret("messaging"))
+        yield
