@@ -176,6 +176,10 @@ class Reader:
         """Keep a credential out of logs, Events and conditions. Those read from Secrets already are."""
         self._redactor.hide(value)
 
+    def reveal(self, value: str) -> None:
+        """Let messages show a host or name that a Secret holds beside credentials. `hide` outranks this."""
+        self._redactor.reveal(value)
+
     def _place(self, kind: Kind, namespace: str | None) -> str:
         return "" if not kind.namespaced else self._namespace if namespace is None else namespace
 

@@ -155,19 +155,25 @@ class Context(Reader):
 
     async def add_finalizer(self, obj: ObjectT, name: str) -> ObjectT:
         """Keep another object from going while this one uses it."""
-        present = metadata_of(obj).get("finalizers", [])
+        present = self._finalizers_of(obj)
         if name in present:
             return obj
         return await self.patch(obj, {"metadata": {"finalizers": [*present, name]}}, if_unchanged=True)
 
     async def remove_finalizer(self, obj: Object, name: str) -> None:
-        present = metadata_of(obj).get("finalizers", [])
+        present = self._finalizers_of(obj)
         if name in present:
             rest = [other for other in present if other != name]
             try:
                 await self.patch(obj, {"metadata": {"finalizers": rest}}, if_unchanged=True)
             except NotFound:
                 return
+
+    def _finalizers_of(self, obj: Object) -> list[str]:
+        """The object in hand was parsed before this pass stored its own finalizer."""
+        metadata = metadata_of(obj)
+        latest = self._subject.raw["metadata"] if metadata.get("uid") == self._subject.uid else metadata
+        return list(latest.get("finalizers", ()))
 
     async def checkpoint(self) -> None:
         """Store the status now: before an effect outside the cluster that a crash must not lose track of."""

@@ -16,15 +16,20 @@ class Redactor:
     """Remembers the Secrets that one reconcile or review has touched."""
 
     def __init__(self, *public: str) -> None:
-        self._public = public
+        self._public = set(public)
         self._encoded: set[str] = set()
+        self._hidden: set[str] = set()
 
     def learn(self, obj: Json) -> None:
         if obj.get("kind") == "Secret" and obj.get("apiVersion") == "v1":
             self._encoded.update((obj.get("data") or {}).values())
 
     def hide(self, value: str) -> None:
+        self._hidden.add(value)
         self._encoded.add(base64.b64encode(value.encode()).decode())
+
+    def reveal(self, value: str) -> None:
+        self._public.add(value)
 
     def scrub(self, text: str) -> str:
         spellings: set[str] = set()
@@ -34,7 +39,7 @@ class Redactor:
             except binascii.Error:
                 value = encoded.encode()
             plain = value.decode(errors="replace")
-            if len(value) >= SHORTEST_SECRET and plain not in self._public:
+            if len(value) >= SHORTEST_SECRET and (plain not in self._public or plain in self._hidden):
                 spellings |= {encoded, plain, repr(plain)[1:-1], repr(value)[2:-1]}
         for spelling in sorted(spellings, key=len, reverse=True):
             text = text.replace(spelling, "[redacted]")
