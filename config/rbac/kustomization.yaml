@@ -14,6 +14,7 @@ resources:
 - network.openstack.org_ipsets_roles.yaml
 - network.openstack.org_netconfigs_roles.yaml
 - network.openstack.org_reservations_roles.yaml
+- nuvolaris.org_whisks_roles.yaml
 - rabbitmq.openstack.org_rabbitmqpolicies_roles.yaml
 - rabbitmq.openstack.org_rabbitmqs_roles.yaml
 - rabbitmq.openstack.org_rabbitmqusers_roles.yaml

@@ -35,6 +35,8 @@ rules:
   - events
   verbs:
   - create
+  - get
+  - list
   - patch
   - update
 - apiGroups:
@@ -50,6 +52,7 @@ rules:
   - ""
   resources:
   - persistentvolumeclaims
+  - pods
   verbs:
   - create
   - delete
@@ -71,17 +74,38 @@ rules:
 - apiGroups:
   - ""
   resources:
-  - pods
+  - pods/log
   verbs:
+  - get
+  - list
+- apiGroups:
+  - apps
+  resources:
+  - deployments
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - update
+  - watch
+- apiGroups:
+  - apps
+  resources:
+  - statefulsets
+  verbs:
+  - create
+  - delete
   - get
   - list
   - patch
   - watch
 - apiGroups:
-  - apps
+  - batch
   resources:
-  - deployments
-  - statefulsets
+  - cronjobs
+  - jobs
   verbs:
   - create
   - delete
@@ -105,6 +129,17 @@ rules:
   - nfsprovisioners/status
   verbs:
   - update
+- apiGroups:
+  - cert-manager.io
+  resources:
+  - clusterissuers
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
 - apiGroups:
   - config.openshift.io
   resources:
@@ -198,6 +233,49 @@ rules:
   - patch
   - watch
 - apiGroups:
+  - networking.k8s.io
+  resources:
+  - ingressclasses
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - networking.k8s.io
+  resources:
+  - ingresses
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - nuvolaris.org
+  resources:
+  - whisks
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - nuvolaris.org
+  resources:
+  - whisks/finalizers
+  - whisks/status
+  verbs:
+  - update
+- apiGroups:
+  - nuvolaris.org
+  resources:
+  - whisksusers
+  verbs:
+  - get
+  - list
+  - patch
+- apiGroups:
   - policy
   resources:
   - poddisruptionbudgets
@@ -269,6 +347,14 @@ rules:
   - patch
   - watch
 - apiGroups:
+  - rbac.authorization.k8s.io
+  resources:
+  - clusterroles
+  resourceNames:
+  - view
+  verbs:
+  - bind
+- apiGroups:
   - redis.openstack.org
   resources:
   - redises
@@ -283,6 +369,24 @@ rules:
   - redises/finalizers
   - redises/status
   verbs:
+  - update
+- apiGroups:
+  - route.openshift.io
+  resources:
+  - routes
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - route.openshift.io
+  resources:
+  - routes/custom-host
+  verbs:
+  - create
   - update
 - apiGroups:
   - security.openshift.io
@@ -330,3 +434,25 @@ rules:
   - topologies/status
   verbs:
   - update
+- apiGroups:
+  - traefik.containo.us
+  resources:
+  - middlewares
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - traefik.io
+  resources:
+  - middlewares
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch

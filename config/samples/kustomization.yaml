@@ -10,6 +10,7 @@ resources:
 - network_v1beta1_ipset.yaml
 - network_v1beta1_netconfig.yaml
 - network_v1beta1_reservation.yaml
+- nuvolaris_v1_whisk.yaml
 - rabbitmq_v1beta1_rabbitmq.yaml
 - rabbitmq_v1beta1_rabbitmqpolicy.yaml
 - rabbitmq_v1beta1_rabbitmquser.yaml

@@ -452,3 +452,24 @@ webhooks:
   sideEffects: None
   failurePolicy: Fail
   timeoutSeconds: 10
+- name: vwhisk-v1.kb.io
+  clientConfig:
+    service:
+      name: kubewright-webhook-service
+      namespace: kubewright-system
+      path: /validate-nuvolaris-org-v1-whisk
+  rules:
+  - apiGroups:
+    - nuvolaris.org
+    apiVersions:
+    - v1
+    resources:
+    - whisks
+    operations:
+    - CREATE
+    - UPDATE
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  failurePolicy: Fail
+  timeoutSeconds: 10

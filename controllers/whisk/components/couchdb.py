@@ -1,0 +1,79 @@
+"""CouchDB, with the databases, users and views that OpenWhisk expects."""
+
+from controllers.whisk import objects, steps
+from controllers.whisk.images import image
+from controllers.whisk.objects import Port
+from controllers.whisk.site import Component, Published, Site
+from kubewright import Context, Json
+
+AUTH = "couchdb-auth"
+KEY_PREFIXES = {"admin": "db", "controller": "controller", "invoker": "invoker"}
+_LABELS = {"name": "couchdb", "app": "nuvolaris-couchdb", "index": "1", "replicationRole": "primary"}
+# With no limit on open files, the Erlang VM spins at boot. A lower hard limit is as good as ours.
+_START = "ulimit -n 1048576; exec tini -- /docker-entrypoint.sh /opt/couchdb/bin/couchdb"
+
+
+def account(site: Site, role: str) -> tuple[str, str]:
+    return site.spec.couchdb.users[role], site.passwords[f"couchdb.{role}.password"]
+
+
+def connection(site: Site, role: str) -> Json:
+    """How a program signs in."""
+    user, password = account(site, role)
+    return {
+        "url": f"http://{site.spec.couchdb.host}:{site.spec.couchdb.port}",
+        "user": user,
+        "password": password,
+    }
+
+
+def _auth(site: Site) -> Json:
+    data = {}
+    for role, prefix in KEY_PREFIXES.items():
+        data[f"{prefix}_username"], data[f"{prefix}_password"] = account(site, role)
+    return objects.secret(AUTH, data)
+
+
+def _server(site: Site) -> Json:
+    env: Json = {
+        "COUCHDB_USER": objects.from_secret(AUTH, "db_username"),
+        "COUCHDB_PASSWORD": objects.from_secret(AUTH, "db_password"),
+        "NODENAME": "couchdb0",
+    }
+    server = objects.container(
+        "couchdb",
+        image("couchdb_openshift" if site.flavour == "openshift" else "couchdb"),
+        command=["sh", "-c", _START],
+        env=env,
+        ports=[5984],
+        mounts={"/opt/couchdb/data": "couchdb-pvc"},
+        readinessProbe=objects.probe(5984),
+        resources=objects.resources(site.spec.configs.couchdb.resources),
+    )
+    template = objects.pod(site, _LABELS, server, inputs=[account(site, "admin")])
+    return objects.stateful_set(
+        site, "couchdb", template, claims={"couchdb-pvc": site.spec.couchdb.volume_size}
+    )
+
+
+async def deploy(site: Site, ctx: Context) -> Published:
+    selector = {"name": "couchdb"}
+    await steps.apply(ctx, _auth(site), objects.service(site, "couchdb", selector, Port("couchdb", 5984)))
+    if site.has_node_ports:
+        await ctx.apply(objects.service(site, "couchdb-np", selector, Port("couchdb", 5984, 30984)))
+    version = await steps.serve(site, ctx, _server(site))
+    settings = {
+        "couchdb": connection(site, "admin"),
+        "listen": {"bind_address": "0.0.0.0", "port": 5984},
+        "users": dict(account(site, role) for role in ("controller", "invoker")),
+        "subjects": site.spec.openwhisk.namespaces.by_namespace,
+    }
+    await steps.run(site, ctx, "couchdb-init", "couchdb", settings, await data_identity(ctx))
+    return version
+
+
+async def data_identity(ctx: Context) -> str | None:
+    return await steps.volume_identity(ctx, "couchdb-pvc-couchdb-0")
+
+
+COMPONENT = Component("couchdb", deploy, publishes=["couchdb_version"])

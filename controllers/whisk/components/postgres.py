@@ -1,0 +1,115 @@
+"""PostgreSQL: a primary, streaming replicas, and dumps. Each instance is a StatefulSet of its own."""
+
+from pathlib import Path
+
+from controllers.common.kinds import CONFIG_MAP, STATEFUL_SET
+from controllers.whisk import objects, steps
+from controllers.whisk.images import image
+from controllers.whisk.objects import Port
+from controllers.whisk.site import Component, Published, Site
+from kubewright import Context, Json, Terminal
+
+NAME, _BACKUP, _SECRET = "nuvolaris-postgres", "nuvolaris-postgres-backup", "postgres-nuvolaris-secret"
+_SERVICES = {"primary": NAME, "replica": f"{NAME}-replica"}
+_PASSWORDS = {
+    "POSTGRES_PASSWORD": ("superUserPassword", "postgres.admin.password"),
+    "REPLICATION_PASSWORD": ("replicationUserPassword", "postgres.admin.replica-password"),
+    "NUVOLARIS_PASSWORD": ("nuvolarisUserPassword", "postgres.nuvolaris.password"),
+}
+_FILES = {
+    name: (Path(__file__).parents[1] / "programs" / "postgres" / name).read_text()
+    for name in ("start.sh", "roles.sql", "postgresql.conf", "pg_hba.conf", "dump.sh")
+}
+_CONFIG, _DATA, _USER = "/etc/whisk", "/var/lib/postgresql/data", 999
+
+
+def server_url(site: Site) -> str:
+    return f"postgresql://nuvolaris:{site.quoted('postgres.nuvolaris.password')}@{site.address(NAME)}:5432"
+
+
+def _instance(site: Site, index: int, config: Json, passwords: Json) -> Json:
+    role = "primary" if index == 1 else "replica"
+    env: Json = {name: objects.from_secret(_SECRET, key) for name, (key, _) in _PASSWORDS.items()}
+    # Over TCP, which the server opens only once the passwords are set.
+    ready = ["pg_isready", "--quiet", "--host=127.0.0.1", "--username=postgres"]
+    server = objects.container(
+        "postgres",
+        image("postgres"),
+        command=["bash", f"{_CONFIG}/start.sh", role],
+        env=env | {"PGDATA": f"{_DATA}/pgdata", "PRIMARY_HOST": NAME},
+        ports=[5432],
+        mounts={_DATA: "postgres-db", _CONFIG: "config"},
+        readinessProbe=objects.probe(ready),
+    )
+    template = objects.pod(
+        site,
+        {"app": NAME, "index": str(index), "replicationRole": role},
+        server,
+        volumes={"config": config},
+        inputs=[passwords],
+        securityContext=objects.identity(site, _USER),
+    )
+    claims = {"postgres-db": site.spec.postgres.volume_size}
+    return objects.stateful_set(site, f"{NAME}-{index}", template, claims=claims, serviceName=NAME)
+
+
+def _backup(site: Site, config: Json, dumps: Json) -> Json:
+    postgres = site.spec.postgres
+    env: Json = {
+        "PGHOST": _SERVICES["replica" if postgres.replicas > 1 else "primary"],
+        "PGPASSWORD": objects.from_secret(_SECRET, "superUserPassword"),
+    }
+    dumper = objects.container(
+        "dump",
+        image("postgres"),
+        command=["bash", f"{_CONFIG}/dump.sh", "/var/lib/backup"],
+        env=env,
+        mounts={"/var/lib/backup": "dumps", _CONFIG: "config"},
+    )
+    volumes, user = {"dumps": dumps, "config": config}, objects.identity(site, _USER)
+    template = objects.pod(site, {"app": _BACKUP}, dumper, volumes=volumes, securityContext=user)
+    return objects.cron_job(_BACKUP, postgres.backup.schedule, template, deadline=6 * 3600)
+
+
+async def _check_primary(ctx: Context) -> None:
+    """After a failover under Kubegres, the first instance's volume holds outdated data."""
+    for each in await ctx.list(STATEFUL_SET, labels={"app": NAME, "replicationRole": "primary"}):
+        if (name := each["metadata"]["name"]) != f"{NAME}-1":
+            raise Terminal(
+                f"the primary is {name}; only {NAME}-1 can be taken over as one", reason="OtherPrimary"
+            )
+
+
+async def deploy(site: Site, ctx: Context) -> Published:
+    postgres = site.spec.postgres
+    await _check_primary(ctx)
+    config = CONFIG_MAP.new("nuvolaris-postgres-files", data=_FILES)
+    passwords = objects.secret(_SECRET, {key: site.passwords[path] for key, path in _PASSWORDS.values()})
+    await steps.apply(ctx, config, passwords)
+    for role, name in _SERVICES.items():  # `adopt` is for what Kubegres has let go of
+        selector = {"app": NAME, "replicationRole": role}
+        await ctx.apply(
+            objects.service(site, name, selector, Port("postgres", 5432), clusterIP="None"), adopt=True
+        )
+    instances = [
+        await steps.start(site, ctx, _instance(site, index, config, passwords), adopt=True)
+        for index in range(1, postgres.replicas + 1)
+    ]
+    await steps.retire(site, ctx, STATEFUL_SET, _BACKUP)
+    if postgres.backup.enabled:
+        await ctx.apply(
+            _backup(site, config, await steps.provide_claim(site, ctx, _BACKUP, postgres.volume_size))
+        )
+    steps.await_rollout(*instances)
+    return {
+        "postgres_host": site.address(NAME),
+        "postgres_port": "5432",
+        "postgres_database": "nuvolaris",
+        "postgres_username": "nuvolaris",
+        "postgres_password": site.quoted("postgres.nuvolaris.password"),
+        "postgres_url": f"{server_url(site)}/nuvolaris",
+    }
+
+
+_KEYS = ("host", "port", "database", "username", "password", "url")
+COMPONENT = Component("postgres", deploy, publishes=[f"postgres_{key}" for key in _KEYS])

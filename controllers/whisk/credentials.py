@@ -1,0 +1,60 @@
+"""Passwords that the spec does not give: generated once, and kept beyond the Whisk."""
+
+import base64
+import secrets
+
+from apis.whisk.v1 import inventory
+from apis.whisk.v1.whisk import WhiskSpec
+from controllers.common.kinds import CONFIG_MAP, SECRET
+from kubewright import Context, Keep, secret_data
+
+NAME = "whisk-credentials"
+SALT = "salt"
+"""Goes into the digests in pod templates, so that they cannot be used to guess a password."""
+STORE_ADMIN = "seaweedfs.admin.password"
+
+# Where an installation that is taken over shows the passwords that it has been running with.
+_IN_SECRETS = {
+    "postgres.admin.password": ("postgres-nuvolaris-secret", "superUserPassword"),
+    "postgres.admin.replica-password": ("postgres-nuvolaris-secret", "replicationUserPassword"),
+    "postgres.nuvolaris.password": ("postgres-nuvolaris-secret", "nuvolarisUserPassword"),
+    "etcd.root.password": ("nuvolaris-etcd-secret", "rootPassword"),
+}
+_PUBLISHED = {
+    "redis.nuvolaris.password": ("redis_password", ""),
+    "minio.nuvolaris.password": ("s3_secret_key", ""),
+    "seaweedfs.nuvolaris.password": ("s3_secret_key", ""),
+    "milvus.nuvolaris.password": ("milvus_token", "nuvolaris:"),
+    "registry.auth.password": ("registry_password", ""),
+}
+
+
+async def resolve(spec: WhiskSpec, ctx: Context) -> dict[str, str]:
+    """Every password by its field path. All are generated at the start, so no switch rewrites them."""
+    given = inventory.passwords(spec) | {SALT: None, STORE_ADMIN: None}
+    kept = await read(ctx, NAME)
+    fresh = {path: await _in_use(path, ctx) or secrets.token_hex(16) for path in given if path not in kept}
+    stored = await ctx.apply(SECRET.new(NAME, stringData=fresh), once=True, keep=Keep.FOREVER)
+    if missing := fresh.keys() - secret_data(stored).keys():
+        data = {path: base64.b64encode(fresh[path].encode()).decode() for path in missing}
+        stored = await ctx.patch(stored, {"data": data}, if_unchanged=True)
+    generated = secret_data(stored)
+    passwords = {path: password or generated[path].decode() for path, password in given.items()}
+    for password in (*passwords.values(), *spec.openwhisk.namespaces.by_namespace.values()):
+        ctx.hide(password)
+    return passwords
+
+
+async def read(ctx: Context, name: str) -> dict[str, str]:
+    """A Secret's values; none if it is absent."""
+    return {key: value.decode() for key, value in secret_data(await ctx.get(SECRET, name) or {}).items()}
+
+
+async def _in_use(path: str, ctx: Context) -> str | None:
+    if path in _IN_SECRETS:
+        name, key = _IN_SECRETS[path]
+        return (await read(ctx, name)).get(key)
+    if path in _PUBLISHED and (config := await ctx.get(CONFIG_MAP, "config")):
+        key, prefix = _PUBLISHED[path]
+        return str(config["metadata"].get("annotations", {}).get(key, "")).removeprefix(prefix)
+    return None

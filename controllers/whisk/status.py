@@ -1,0 +1,72 @@
+"""The status: a state and a condition for each component, and their sum."""
+
+from apis.whisk.v1.whisk import Detected, Whisk
+from controllers.whisk.components import COMPONENTS
+from controllers.whisk.site import Site
+from kubewright import Context, Outcome, Report, find_condition, set_condition
+
+NOT_VALID = "NotValid"
+_STATES = {"done": "on", "waiting": "starting", "failed": "error"}
+_SUMS = {"done": "Ready", "waiting": "Progressing", "failed": "Degraded"}
+
+
+def describe(site: Site) -> None:
+    """Record what was detected, and what is off."""
+    cluster, status = site.cluster, site.whisk.status
+    status.detected = Detected(
+        kube=cluster.flavour,
+        storageclass=cluster.storage_class,
+        provisioner=cluster.provisioner,
+        ingressclass=cluster.ingress_class,
+        ingresslb=cluster.balancer,
+        apihost=cluster.host and site.url(),
+    )
+    status.states |= {each.name: "starting" if each.is_on(site) else "off" for each in COMPONENTS}
+
+
+def warn_of_limits(site: Site, ctx: Context) -> None:
+    """Each is a false condition for as long as it holds, and an Event when it begins to."""
+    spec, conditions = site.spec, site.whisk.status.conditions
+    limits = {
+        "DefaultStorageClass": (
+            site.cluster.storage_class is None,
+            "the cluster has no default StorageClass, so claims name none",
+        ),
+        "PostgresFailover": (
+            "postgres" in spec.on and spec.postgres.failover,
+            "automatic failover is not supported: no replica is ever promoted",
+        ),
+        "MilvusPulsar": (
+            "milvus" in spec.on and not spec.nuvolaris.slim,
+            "Milvus uses its built-in queue, rocksmq: no Pulsar is deployed, although slim is false",
+        ),
+    }
+    for type, (holds, message) in limits.items():
+        known = find_condition(conditions, type)
+        if holds:
+            generation = site.whisk.metadata.generation
+            set_condition(conditions, type, False, "Unavailable", message, generation=generation)
+            if not known:
+                ctx.event(f"No{type}", message, warning=True)
+        elif known:
+            conditions.remove(known)
+
+
+def report(whisk: Whisk, report: Report) -> None:
+    states, outcome = whisk.status.states, report.outcome
+    for name in (component.name for component in COMPONENTS):
+        type = f"{name.title().replace('-', '')}Ready"
+        if states.setdefault(name, "starting" if name in whisk.spec.on else "off") == "off":
+            whisk.status.conditions[:] = [each for each in whisk.status.conditions if each.type != type]
+        elif part := report.parts.get(name):
+            states[name] = _STATES[part.state]
+            _set(whisk, type, part, part.message)
+    states["issuer"] = states["tls"]
+    states["controller"] = NOT_VALID if outcome.reason == NOT_VALID else _SUMS[outcome.state]
+    awaited = [f"{name}: {part.message}" for name, part in report.parts.items() if not part.done]
+    _set(whisk, "Ready", outcome, "; ".join(awaited) or outcome.message)
+
+
+def _set(whisk: Whisk, type: str, outcome: Outcome, message: str) -> None:
+    reason, generation = outcome.reason or _SUMS[outcome.state], whisk.metadata.generation
+    set_condition(whisk.status.conditions, type, outcome.done, reason, message, generation=generation)

@@ -1,0 +1,161 @@
+"""What components do with their objects."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from controllers.common.kinds import CLAIM, JOB, RBAC, ROLE, ROLE_BINDING, SERVICE_ACCOUNT, STATEFUL_SET
+from controllers.common.rbac import policy_rules
+from controllers.whisk import objects
+from controllers.whisk.site import Published, Site
+from kubewright import (
+    Context,
+    Failure,
+    Json,
+    Keep,
+    Kind,
+    Permission,
+    Quantity,
+    Waiting,
+    is_child_of,
+    kind_of,
+    now,
+    rolled_out,
+)
+
+RETRY_JOB_AFTER = 300
+
+
+async def apply(ctx: Context, *children: Json) -> None:
+    for child in children:
+        await ctx.apply(child)
+
+
+async def provide(site: Site, ctx: Context, obj: Json) -> None:
+    """Apply an object that an installer may have supplied; if it has, that one stays as it is."""
+    existing = await ctx.get(kind_of(obj), obj["metadata"]["name"])
+    if not existing or is_child_of(existing, site.whisk):
+        await ctx.apply(obj)
+
+
+async def provide_account(
+    site: Site, ctx: Context, name: str, rights: Sequence[Permission] | str = ()
+) -> None:
+    """A ServiceAccount with these rights in the namespace, or with those of the ClusterRole so named."""
+    existing = await ctx.get(SERVICE_ACCOUNT, name)
+    if existing and not is_child_of(existing, site.whisk):
+        return  # whoever made it has chosen its rights
+    await ctx.apply(SERVICE_ACCOUNT.new(name))
+    if isinstance(rights, str):
+        role = {"kind": "ClusterRole", "name": rights}
+    elif rights:
+        role = {"kind": "Role", "name": name}
+        await provide(site, ctx, ROLE.new(name, rules=policy_rules(rights)))
+    else:
+        return
+    account = {"kind": "ServiceAccount", "name": name, "namespace": site.namespace}
+    await provide(site, ctx, ROLE_BINDING.new(name, roleRef=role | {"apiGroup": RBAC}, subjects=[account]))
+
+
+async def retire(site: Site, ctx: Context, kind: Kind, name: str) -> None:
+    """Delete a child that the upstream operator made, and that has no successor of its kind."""
+    if (old := await ctx.get(kind, name)) and is_child_of(old, site.whisk):
+        await ctx.delete(old)
+
+
+async def provide_claim(site: Site, ctx: Context, name: str, size: int) -> Json:
+    site.claims[name] = size
+    return await ctx.apply(objects.claim(site, name, size), once=True, keep=Keep.FOREVER)
+
+
+async def grow_claims(site: Site, ctx: Context) -> None:
+    for name, size in site.claims.items():
+        claim, wanted = await ctx.get(CLAIM, name), f"{size}Gi"
+        bound = claim is not None and claim.get("status", {}).get("phase") == "Bound"
+        if claim and bound and Quantity(wanted) > Quantity(claim["spec"]["resources"]["requests"]["storage"]):
+            await ctx.patch(claim, {"spec": {"resources": {"requests": {"storage": wanted}}}})
+
+
+async def start(site: Site, ctx: Context, workload: Json, *, adopt: bool = False) -> Json:
+    """Apply a StatefulSet or Deployment."""
+    if workload["kind"] == STATEFUL_SET.name:
+        await _fit_claim_templates(site, ctx, workload)
+    return await ctx.apply(workload, adopt=adopt)
+
+
+async def _fit_claim_templates(site: Site, ctx: Context, workload: Json) -> None:
+    """They cannot change. So they keep their first size and class, and the claims themselves grow."""
+    name, spec = workload["metadata"]["name"], workload["spec"]
+    wanted = {each["metadata"]["name"]: each["spec"] for each in spec["volumeClaimTemplates"] or ()}
+    for template, claim in wanted.items():
+        size = int(claim["resources"]["requests"]["storage"].removesuffix("Gi"))
+        site.claims.update({f"{template}-{name}-{ordinal}": size for ordinal in range(spec["replicas"])})
+    if not (live := await ctx.get(STATEFUL_SET, name)):
+        return
+    present = {
+        each["metadata"]["name"]: each["spec"] for each in live["spec"].get("volumeClaimTemplates", ())
+    }
+    for template in wanted.keys() & present.keys():
+        wanted[template] |= {key: present[template].get(key) for key in ("resources", "storageClassName")}
+    if wanted.keys() != present.keys() and is_child_of(live, site.whisk):
+        await ctx.delete(live)
+
+
+def await_rollout(*workloads: Json) -> None:
+    for workload in workloads:
+        if not rolled_out(workload):
+            raise Waiting(f"{workload['kind']} {workload['metadata']['name']} is not ready")
+
+
+async def serve(site: Site, ctx: Context, workload: Json) -> Published:
+    """Apply a workload and wait until it is ready. Returns the annotation that names its image."""
+    await_rollout(await start(site, ctx, workload))
+    template = workload["spec"]["template"]
+    return {f"{template['metadata']['labels']['name']}_version": template["spec"]["containers"][0]["image"]}
+
+
+async def volume_identity(ctx: Context, claim: str) -> str | None:
+    """As an input of a Job, it has a replaced, and so empty, volume set up again."""
+    found = await ctx.get(CLAIM, claim)
+    return found["metadata"]["uid"] if found else None
+
+
+async def complete(ctx: Context, job: Json) -> None:
+    """Run a Job and wait for it. It runs again when it changes or is deleted, and some time after failing."""
+    live, name = await ctx.apply(job, recreate=True), job["metadata"]["name"]
+    ended = {each["type"]: each for each in live["status"].get("conditions", ()) if each["status"] == "True"}
+    if failed := ended.get("Failed"):
+        left = (
+            RETRY_JOB_AFTER - (now() - datetime.fromisoformat(failed["lastTransitionTime"])).total_seconds()
+        )
+        if left > 0:
+            raise Failure(f"Job {name} failed; its pods' logs say why", reason="JobFailed", retry_after=left)
+        await ctx.delete(live)
+        await ctx.apply(job)
+    if "Complete" not in ended:
+        raise Waiting(f"{JOB.name} {name} has not finished")
+
+
+async def run(
+    site: Site, ctx: Context, name: str, module: str, values: Json, *inputs: object, then: Json | None = None
+) -> None:
+    """Complete a Job that runs one of `programs/`, and `then` another container."""
+    given = objects.settings(name, values)
+    first = objects.program(site, module, given)
+    template = objects.pod(
+        site, {"app": name}, then or first, inputs=[values, *inputs], initContainers=then and [first]
+    )
+    await ctx.apply(given)
+    await complete(ctx, objects.job(name, template))
+
+
+async def run_as_root(site: Site, ctx: Context, module: str, values: Json, *inputs: object) -> None:
+    """Like `run`, for a server whose root password (`values["password"]`) only the last one can change."""
+    name = f"{module}-init"
+    given, record = objects.settings(name, values), f"{module}-password-in-force"
+    previous = {"PREVIOUS_PASSWORD": objects.from_secret(record, "password", optional=True)}
+    template = objects.pod(
+        site, {"app": name}, objects.program(site, module, given, previous), inputs=[values, *inputs]
+    )
+    await ctx.apply(given)
+    await complete(ctx, objects.job(name, template))
+    await ctx.apply(objects.secret(record, {"password": values["password"]}), keep=Keep.FOREVER)

@@ -1,0 +1,39 @@
+import contextlib
+
+import pytest
+
+from kubewright import Kind, NotFound
+from tests.kinds.whisk.support import Installation
+
+_DEFAULT = {"storageclass.kubernetes.io/is-default-class": "true"}
+
+
+@pytest.fixture
+def platform(cluster):
+    """Gives the cluster node labels, an IngressClass and a default StorageClass, for one test."""
+    kube, node = cluster.kube, cluster.node.name
+
+    def dress(labels=None, ingress="nginx", *, expands=True):
+        storage = Kind("storage.k8s.io/v1", "StorageClass").new(
+            "standard", annotations=_DEFAULT, provisioner="example.com/disks", allowVolumeExpansion=expands
+        )
+        classes = Kind("networking.k8s.io/v1", "IngressClass").new(
+            ingress, spec={"controller": "example.com/in"}
+        )
+        for obj in (storage, classes):
+            undo.callback(cluster.purge, [kube.create(obj)])
+        if labels:
+            kube.patch("Node", node, {"metadata": {"labels": labels}})
+            undo.callback(kube.patch, "Node", node, {"metadata": {"labels": dict.fromkeys(labels)}})
+
+    with contextlib.ExitStack() as undo:
+        yield dress
+
+
+@pytest.fixture
+def whisk(kube):
+    yield Installation(kube)
+    for service in kube.list("Service"):  # the next test may want their node ports at once
+        if service["spec"]["type"] == "NodePort":
+            with contextlib.suppress(NotFound):
+                kube.delete("Service", service["metadata"]["name"])
