@@ -17,7 +17,7 @@ T = TypeVar("T", bound=Resource[Any, Any])
 
 class BrokerController(OpenStackController[T]):
     noun: ClassVar[str]
-    resync = 60  # nothing tells us of a change that is made in the broker
+    resync = 30  # nothing tells us of a change that is made in the broker
     workers = 256  # a pass mostly waits for its broker, and a silent one must not use up the workers
     timeout = 300
     _session: aiohttp.ClientSession | None = None

@@ -45,7 +45,7 @@ class RabbitMqController(OpenStackController[RabbitMq]):
 
     async def reconcile(self, cluster: RabbitMq, ctx: Context) -> None:
         name, status = services.server_name(cluster), cluster.status
-        running = await ctx.get(STATEFUL_SET, name)
+        running = await _own_servers(cluster, ctx)
         status.ready_count = running["status"].get("readyReplicas", 0) if running else 0
         await refuse_unsafe(cluster, running, ctx)
         platform = self._platform = self._platform or await detect_platform(ctx)
@@ -78,12 +78,16 @@ class RabbitMqController(OpenStackController[RabbitMq]):
 
     async def finalize(self, cluster: RabbitMq, ctx: Context) -> None:
         """Spares the brokers from waiting for a quorum that is leaving too."""
-        running = await ctx.get(STATEFUL_SET, services.server_name(cluster))
-        if running and is_child_of(running, cluster):
+        if running := await _own_servers(cluster, ctx):
             for pod in await ctx.list(POD, labels={services.NAME_LABEL: cluster.name}):
                 if is_child_of(pod, running):
                     await ctx.patch(pod, {"metadata": {"labels": {servers.SKIP_CHECKS_LABEL: "true"}}})
         await release_topologies(cluster, ctx)
+
+
+async def _own_servers(cluster: RabbitMq, ctx: Context) -> Json | None:
+    found = await ctx.get(STATEFUL_SET, services.server_name(cluster))
+    return found if found and is_child_of(found, cluster) else None
 
 
 async def _tls_inputs(cluster: RabbitMq, ctx: Context) -> list[object]:

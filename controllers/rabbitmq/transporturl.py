@@ -32,6 +32,9 @@ class TransportURLController(OpenStackController[TransportURL]):
         with step(ctx, "TransportURLReady", "TransportURL completed"):
             try:
                 cluster = await usable_cluster(url.spec.rabbitmq_cluster_name, ctx)
+            except Waiting:
+                raise Waiting("TransportURL in progress") from None
+            try:
                 administrator = await ctx.require(SECRET, default_user_secret(cluster.name))
                 account = await account_of(url, cluster, administrator, ctx)
             except Waiting as cause:
