@@ -1,3 +1,4 @@
+# Refused until the NetConfig exists.
 apiVersion: network.openstack.org/v1beta1
 kind: IPSet
 metadata:

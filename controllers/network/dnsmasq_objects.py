@@ -12,7 +12,7 @@ NAME_LABEL = f"{GROUP}/name"
 
 _PORT, _USER = 5353, 42435
 _FOLDER = "/etc/dnsmasq.d"
-_LONGEST_LINE = 1023
+_LONGEST_LINE = 1024
 """dnsmasq reads what follows as a line of its own."""
 _FLAGS = (
     f"--conf-dir={_FOLDER}",

@@ -39,7 +39,7 @@ class IPSetController(OpenStackController[IPSet]):
 
         with step(ctx, "ReservationReady", "Reservation successful"):
             record, refusal = await ctx.get(Reservation, ipset.name), None
-            if record:
+            if record and _is_own(ipset, record):  # a predecessor's may be gone, and its addresses reused
                 ipset.status.reservations = assignments(ipset, config, record.spec)
             try:
                 if record is None or unserved(ipset, record.spec):
@@ -64,7 +64,7 @@ class IPSetController(OpenStackController[IPSet]):
         async with self._registry.turn(ipset, ctx) as ledger:
             config, record = _only(ledger.configs), ledger.reservations.get(ipset.name)
             grants, refusal = new_grants(ipset, config, record.spec if record else None, ledger.holders)
-            _check_owner(ipset, record)
+            _check_owner(ipset, record)  # first, so that this refusal leaves no address in doubt
             with self._registry.granting(ipset, ledger, set(_spec(ipset, grants).addresses())):
                 return await _store(ipset, record, grants, ctx), config, refusal
 
@@ -105,6 +105,10 @@ def _labels(grants: dict[str, Grant]) -> dict[str, str]:
     }
 
 
+def _is_own(ipset: IPSet, record: Reservation) -> bool:
+    return any(owner.uid == ipset.metadata.uid for owner in record.metadata.owner_references)
+
+
 def _check_owner(ipset: IPSet, record: Reservation | None) -> None:
     """An earlier IPSet of the same name, as a backup has it, is no obstacle."""
     for owner in record.metadata.owner_references if record else ():
@@ -127,7 +131,7 @@ async def _store(
         metadata["labels"] = labels
     if _FINALIZER not in stored.finalizers and not stored.deletion_timestamp:
         metadata["finalizers"] = [*stored.finalizers, _FINALIZER]
-    if all(owner.uid != ipset.metadata.uid for owner in owners):
+    if not _is_own(ipset, record):
         ours = {"apiVersion": API_VERSION, "kind": "IPSet", "name": ipset.name, "uid": ipset.metadata.uid}
         others = [to_json(owner) for owner in owners if not owner.controller]
         metadata["ownerReferences"] = [*others, ours | {"controller": True, "blockOwnerDeletion": True}]

@@ -87,3 +87,15 @@ def test_an_address_stays_taken_while_its_write_may_yet_land(kube, manager):
         wait_message(kube, "IPSet", "a", "the Reservation cannot be stored")
         assert granted(kube, ipset("b")) == ["172.17.0.101"]
     assert addresses(kube.wait("IPSet", "a")) == ["172.17.0.100"]
+
+
+def test_a_freed_reservation_that_lingers_in_the_cache_is_never_reported(kube, manager):
+    kube.create(netconfig())
+    kube.create(reservation("a", {"net-1": "172.17.0.100"}))
+    manager.settle()
+    with manager.proxy.freeze_watches(resource="reservations"):
+        kube.delete("Reservation", "a", wait=True)
+        assert granted(kube, ipset("b")) == ["172.17.0.100"]
+        assert granted(kube, ipset("a")) == ["172.17.0.101"]
+    writes = [each for each in manager.proxy.writes if str(each) == "update ipsets/a/status"]
+    assert {address for each in writes for address in addresses(json.loads(each.body))} == {"172.17.0.101"}
