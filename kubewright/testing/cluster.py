@@ -216,4 +216,6 @@ class LocalCluster(ControlPlane):
                 raise refusal
             return True
 
+        with contextlib.suppress(ApiError):  # with many objects, this round alone can outlast the limit
+            attempt()
         eventually(attempt, 10, "the objects are deleted")
