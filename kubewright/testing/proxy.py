@@ -206,9 +206,11 @@ class FaultProxy:
             incoming.method, url, data=request.body or None, headers=headers
         ) as reply:
             request.status = reply.status
-            kept = {
-                key: reply.headers[key] for key in ("Content-Type", "Retry-After") if key in reply.headers
-            }
+            kept = [
+                (key, value)
+                for key in ("Content-Type", "Retry-After", "Warning")
+                for value in reply.headers.getall(key, ())
+            ]
             if request.verb != "watch" or reply.status != 200:
                 return web.Response(status=reply.status, body=await reply.read(), headers=kept)
             response = web.StreamResponse(headers=kept)

@@ -22,7 +22,7 @@ Findings = Iterator[tuple[str, str | None]]
 """A path under `spec`, and what is wrong there or None."""
 
 _STORE = ("minio", "seaweedfs")
-NEEDS = {
+NEEDS: dict[str, list[tuple[str, ...]]] = {
     "openwhisk": [("couchdb",)],
     "invoker": [("kafka",), ("zookeeper",), ("couchdb",)],
     "kafka": [("zookeeper",)],
