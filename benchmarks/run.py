@@ -1,0 +1,98 @@
+"""`make bench`. Name parts (compare, growth, pressure, neighbours, idle, allocation) to run only those."""
+
+import argparse
+import asyncio
+import json
+import os
+import platform
+import statistics
+from collections.abc import Callable, Coroutine
+from pathlib import Path
+from typing import Any
+
+import uvloop
+from rich.console import Console
+from rich.table import Table
+
+from benchmarks import allocation, compare, idle, scale
+from kubewright.manager.logs import configure_logging
+from kubewright.manager.options import Options
+
+Figures = dict[str, float]
+OUTPUT = Path("build/bench.json")
+_ALONE: dict[str, Callable[[], Coroutine[Any, Any, Figures]]] = {
+    "growth": scale.growth,
+    "pressure": scale.under_pressure,
+    "neighbours": scale.neighbours,
+    "idle": idle.measure,
+    "allocation": lambda: asyncio.to_thread(allocation.measure),
+}
+# For each key: the target in words, and whether (ours, kopf's) meets it.
+_TARGETS: dict[str, tuple[str, Callable[[float, float], bool]]] = {
+    "cold_cpu_s": ("at most kopf / 4.6", lambda ours, kopf: ours <= kopf / 4.6),
+    "cold_writes": ("4,000", lambda ours, _: ours == 4000),
+    "cold_reconciles": ("2,000", lambda ours, _: ours == 2000),
+    "cold_conflicts": ("0", lambda ours, _: ours == 0),
+    "restart_cpu_s": ("at most kopf / 6", lambda ours, kopf: ours <= kopf / 6),
+    "restart_writes": ("0", lambda ours, _: ours == 0),
+    "rss_10k_mib": ("at most 0.55 x kopf", lambda ours, kopf: ours <= 0.55 * kopf),
+    "latency_p50_ms": ("at most 0.75 x kopf", lambda ours, kopf: ours <= 0.75 * kopf),
+    "latency_p99_ms": ("at most 0.75 x kopf", lambda ours, kopf: ours <= 0.75 * kopf),
+    "webhook_rps": ("at least 3.5 x kopf", lambda ours, kopf: ours >= 3.5 * kopf),
+    "fresh_change_in_restart_s": ("under 1", lambda ours, _: ours < 1),
+    "unrelated_objects_add_mib": ("under 15", lambda ours, _: ours < 15),
+    "secret_change_reconciles": ("1,000", lambda ours, _: ours == 1000),
+    "full_idle_rss_mib": ("at most 128", lambda ours, _: ours <= 128),
+    "full_ready_s": ("at most 5", lambda ours, _: ours <= 5),
+    "full_idle_writes": ("0", lambda ours, _: ours == 0),
+}
+
+
+def _compare(runs: int) -> dict[str, Figures]:
+    found: dict[str, list[Figures]] = {"kubewright": [], "kopf": []}
+    for run in range(runs):
+        for name, results in found.items():
+            print(f"{name}, run {run + 1} of {runs}", flush=True)
+            results.append(uvloop.run(compare.measure(name)))
+    return {
+        name: {key: statistics.median(each[key] for each in results) for key in results[0]}
+        for name, results in found.items()
+    }
+
+
+def _table(ours: Figures, kopf: Figures) -> Table:
+    table = Table("MEASURE", "KUBEWRIGHT", "KOPF", "TARGET", "", box=None)
+    for key, value in ours.items():
+        target, meets = _TARGETS.get(key, ("", None))
+        verdict = "" if not meets else "met" if meets(value, kopf.get(key, 0)) else "MISSED"
+        table.add_row(key, f"{value:,g}", f"{kopf[key]:,g}" if key in kopf else "", target, verdict)
+    return table
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=["compare", *_ALONE])
+    parser.add_argument("--runs", type=int, default=3, help="of the comparison, whose medians are reported")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - {"compare", *_ALONE}:
+        parser.error(f"no part named {', '.join(unknown)}")
+    configure_logging(Options(zap_log_level="error"))
+    found = _compare(arguments.runs) if "compare" in arguments.parts else {"kubewright": {}, "kopf": {}}
+    for part in (part for part in arguments.parts if part in _ALONE):
+        print(part, flush=True)
+        found["kubewright"] |= uvloop.run(_ALONE[part]())
+    found = {
+        name: {key: round(value, 2) for key, value in figures.items()} for name, figures in found.items()
+    }
+    machine = {
+        "cores": os.cpu_count(),
+        "architecture": platform.machine(),
+        "python": platform.python_version(),
+    }
+    OUTPUT.parent.mkdir(exist_ok=True)
+    OUTPUT.write_text(json.dumps(found | {"machine": machine}, indent=2) + "\n")
+    Console(width=120).print(_table(found["kubewright"], found["kopf"]))
+
+
+if __name__ == "__main__":
+    main()
