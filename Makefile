@@ -4,7 +4,7 @@ SWEEP ?= all
 BIN := .venv/bin
 KUBECTL ?= $(BIN)/kubewright kubectl
 
-.PHONY: help venv dev test test-e2e sweep soak bench lint manifests
+.PHONY: help venv dev test test-servers test-e2e sweep soak bench lint manifests
 .PHONY: install deploy undeploy docker-build build-installer
 
 help: ## List the targets.
@@ -20,7 +20,10 @@ dev: venv ## Run a local cluster with the manager and the samples.
 	@$(BIN)/kubewright dev
 
 test: venv ## Run the tests against a local control plane.
-	$(BIN)/pytest -n 3 --dist loadfile -m "not sweep"
+	$(BIN)/pytest -n 3 --dist loadfile -m "not (sweep or servers or install)"
+
+test-servers: venv ## Run the tests that fetch real servers, or install the package.
+	$(BIN)/pytest -n 2 --dist loadfile -m "servers or install"
 
 test-e2e: venv ## Run real pods on a real node. Needs root, or E2E_KUBECONFIG.
 	$(BIN)/python -m tests.e2e
@@ -32,13 +35,13 @@ soak: venv ## Churn 1,000 objects under faults for ten minutes.
 	$(BIN)/python -m benchmarks.soak
 
 bench: venv ## Measure CPU, memory and latency beside kopf.
-	$(BIN)/pip install --quiet --constraint constraints.txt kopf
 	$(BIN)/python -m benchmarks.run
 
 lint: venv ## Run ruff, mypy and import-linter, and check config/ for drift.
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	cd benchmarks/workload && ../../$(BIN)/mypy --strict --cache-dir=../../.mypy_cache/workload .
 	$(BIN)/lint-imports
 	$(BIN)/kubewright sync --check
 

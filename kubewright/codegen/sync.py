@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from kubewright.codegen.config import NOTICE, generate_config, sample_files
+from kubewright.codegen.fields import FOLDER, generate_field_pages
 from kubewright.codegen.scaffold import Scaffolder
 from kubewright.codegen.source import format_new_files
 from kubewright.codegen.tree import Tree
@@ -15,7 +16,7 @@ from kubewright.project.file import read_project_file
 from kubewright.project.loader import Loader, forget_modules
 from kubewright.project.registry import Project
 
-_GENERATED_FOLDERS = ("crd", "rbac", "webhook", "manager", "default", "prometheus", "certmanager")
+_GENERATED_FOLDERS = ("crd", "rbac", "webhook", "manager", "default", "prometheus", "certmanager", "fields")
 
 
 @contextmanager
@@ -66,8 +67,8 @@ def _is_generated(path: Path) -> bool:
 
 
 def _regenerate(tree: Tree, project: Project) -> None:
-    wanted = generate_config(project)
-    for path in sorted((tree.root / "config").rglob("*")):
+    wanted = generate_config(project) | generate_field_pages(project)
+    for path in sorted(path for folder in ("config", FOLDER) for path in (tree.root / folder).rglob("*")):
         name = path.relative_to(tree.root).as_posix()
         if name in wanted and not _is_generated(path):
             raise InputError(

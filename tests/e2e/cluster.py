@@ -22,8 +22,9 @@ DEPLOYMENT = "kubewright-controller-manager"
 
 
 class Cluster:
-    def __init__(self, kubeconfig, folder, load_image):
+    def __init__(self, kubeconfig, folder, load_image, kill_container=None):
         self.kubeconfig, self._folder, self._load_image = kubeconfig, folder, load_image
+        self.kill_container = kill_container
         self._loaded = set()
         credentials = Credentials(config := load_config(str(kubeconfig)))
         asyncio.run(credentials.refresh())

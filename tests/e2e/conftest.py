@@ -8,6 +8,10 @@ from tests.e2e.cluster import Cluster, load_with_users_command
 from tests.e2e.node import RealNode
 
 
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.name == "test_manager.py")
+
+
 @pytest.fixture(scope="session")
 def bare_cluster(tmp_path_factory):
     folder = tmp_path_factory.mktemp("e2e")
@@ -17,7 +21,7 @@ def bare_cluster(tmp_path_factory):
     node = RealNode(folder)
     try:
         node.start()
-        yield Cluster(node.kubeconfig, folder, node.load_image)
+        yield Cluster(node.kubeconfig, folder, node.load_image, node.kill_container)
     finally:
         node.stop()
 

@@ -156,5 +156,19 @@ class RealNode(ControlPlane):
                 )
             )
 
+    def kill_container(self, container_id):
+        run(
+            "ctr",
+            "-a",
+            _SOCKET,
+            "-n",
+            "k8s.io",
+            "tasks",
+            "kill",
+            "-s",
+            "KILL",
+            container_id.partition("//")[2],
+        )
+
     def load_image(self, archive):
         run("ctr", "-a", _SOCKET, "-n", "k8s.io", "images", "import", archive)

@@ -18,7 +18,8 @@ SCRAPE = """
 import ssl, urllib.error, urllib.request
 request = urllib.request.Request("https://{host}:8443/metrics", headers={headers!r})
 try:
-    print(urllib.request.urlopen(request, timeout=10, context=ssl._create_unverified_context()).read().decode())
+    reply = urllib.request.urlopen(request, timeout=10, context=ssl._create_unverified_context())
+    print(reply.read().decode())
 except urllib.error.HTTPError as error:
     print(error.code)
 """
@@ -63,8 +64,14 @@ def steady_admission(kube):
 def test_two_restricted_pods_serve_the_webhooks(cluster, kube):
     pods = managers(cluster)
     assert [pod["status"]["containerStatuses"][0]["restartCount"] for pod in pods] == [0, 0]
-    assert cluster.kube.get("Namespace", SYSTEM)["metadata"]["labels"]["pod-security.kubernetes.io/enforce"] == "restricted"
-    assert cluster.kubectl("exec", "-n", SYSTEM, pods[0]["metadata"]["name"], "--", "id", "-u").strip() == "65532"
+    assert (
+        cluster.kube.get("Namespace", SYSTEM)["metadata"]["labels"]["pod-security.kubernetes.io/enforce"]
+        == "restricted"
+    )
+    assert (
+        cluster.kubectl("exec", "-n", SYSTEM, pods[0]["metadata"]["name"], "--", "id", "-u").strip()
+        == "65532"
+    )
     invalid = MEMCACHED.new("mc", spec={"topologyRef": {"name": "t", "namespace": "other"}})
     assert fields(refusal(kube.create, invalid)) == ["spec.topologyRef.namespace"]
 
@@ -77,13 +84,21 @@ def test_metrics_need_the_right_and_show_room_under_the_memory_limit(cluster, ku
     bearer = "Bearer " + cluster.kubectl("create", "token", "-n", kube.namespace, "default").strip()
     assert (scrape(service), scrape(service, Authorization=bearer)) == ("401", "403")
     account = f"--serviceaccount={kube.namespace}:default"
-    cluster.kubectl("create", "clusterrolebinding", kube.namespace, "--clusterrole=kubewright-metrics-reader", account)
+    cluster.kubectl(
+        "create", "clusterrolebinding", kube.namespace, "--clusterrole=kubewright-metrics-reader", account
+    )
     for pod in managers(cluster):
-        lines = eventually(lambda pod=pod: (text := scrape(pod["status"]["podIP"], Authorization=bearer)) != "403" and text).splitlines()
-        resident = next(float(line.split()[1]) for line in lines if line.startswith("process_resident_memory"))
+        lines = eventually(
+            lambda pod=pod: (text := scrape(pod["status"]["podIP"], Authorization=bearer)) != "403" and text
+        ).splitlines()
+        resident = next(
+            float(line.split()[1]) for line in lines if line.startswith("process_resident_memory")
+        )
         assert pod["spec"]["containers"][0]["resources"]["limits"]["memory"] == "256Mi"
         assert resident < 0.75 * 256 * 2**20
-        assert not [line for line in lines if line.startswith("kubewright_cache_healthy") and line.endswith(" 0.0")]
+        assert not [
+            line for line in lines if line.startswith("kubewright_cache_healthy") and line.endswith(" 0.0")
+        ]
 
 
 def test_a_rolling_restart_and_a_rotation_fail_no_request(cluster, kube):
@@ -91,15 +106,23 @@ def test_a_rolling_restart_and_a_rotation_fail_no_request(cluster, kube):
         return cluster.system.get("Secret", "kubewright-webhook-certificate")["data"]["tls.crt"]
 
     def loads(pod):
-        return cluster.kubectl("logs", "-n", SYSTEM, pod["metadata"]["name"]).count("webhook certificate loaded")
+        return cluster.kubectl("logs", "-n", SYSTEM, pod["metadata"]["name"]).count(
+            "webhook certificate loaded"
+        )
 
     before, old = certificate(), {pod["metadata"]["name"] for pod in managers(cluster)}
-    shorter = {"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": "--webhook-cert-overlap=8s"}
+    shorter = {
+        "op": "add",
+        "path": "/spec/template/spec/containers/0/args/-",
+        "value": "--webhook-cert-overlap=8s",
+    }
     with steady_admission(kube):
         cluster.system.patch("Deployment", DEPLOYMENT, [shorter])
         cluster.await_manager()
         eventually(lambda: not old & {pod["metadata"]["name"] for pod in cluster.system.list("Pod")}, 60)
-        cluster.kubectl("annotate", "-n", SYSTEM, "secret/kubewright-webhook-certificate", "kubewright.io/rotate=")
+        cluster.kubectl(
+            "annotate", "-n", SYSTEM, "secret/kubewright-webhook-certificate", "kubewright.io/rotate="
+        )
         eventually(lambda: certificate() != before and all(loads(pod) == 2 for pod in managers(cluster)), 90)
         reconciled(kube, "after")
 
@@ -112,9 +135,14 @@ def test_reconciling_resumes_when_the_leader_is_killed(cluster, kube):
     cluster.kill_container(status["containerID"])
     killed = time.monotonic()
     eventually(lambda: kube.create(MEMCACHED.new("mc", spec={"tls": {"secretName": "absent"}})))
-    kube.wait(MEMCACHED, "mc", lambda obj: obj["status"]["conditions"], timeout=60)
+    kube.wait(MEMCACHED, "mc", lambda obj: obj["status"]["conditions"], timeout=20)  # the Lease lasts 15 s
     print(f"reconciling resumed after {time.monotonic() - killed:.1f} s")
-    assert cluster.system.get("Pod", first)["status"]["containerStatuses"][0]["lastState"]["terminated"]["exitCode"] == 137
+    assert (
+        cluster.system.get("Pod", first)["status"]["containerStatuses"][0]["lastState"]["terminated"][
+            "exitCode"
+        ]
+        == 137
+    )
     cluster.await_manager()
 
 
@@ -142,6 +170,7 @@ def test_undeploy_refuses_while_objects_exist_and_then_leaves_nothing(cluster, k
         return True
 
     eventually(undeployed, 120)  # earlier tests' namespaces may still be going
-    kinds = "namespaces,crds,clusterroles,clusterrolebindings,mutatingwebhookconfigurations,validatingwebhookconfigurations"
+    kinds = "namespaces,crds,clusterroles,clusterrolebindings,"
+    kinds += "mutatingwebhookconfigurations,validatingwebhookconfigurations"
     left = [obj["metadata"]["name"] for obj in json.loads(cluster.kubectl("get", kinds, "-ojson"))["items"]]
     assert not [name for name in left if name.startswith("kubewright") or name.endswith("openstack.org")]
