@@ -170,9 +170,6 @@ def _couchdb(spec: WhiskSpec) -> Findings:
         yield path, _unless(name not in seen, "another CouchDB user has this name")
         yield path, _unless(re.fullmatch(r"(?!_)[\w.@-]+", name), "must be letters, digits and . _ @ -")
         seen.add(name)
-    # The image writes it into an INI file, which has no way to quote these.
-    cut = re.search(r"^\s|\s$|(^|\s);", couchdb.admin.password or "")
-    yield "couchdb.admin.password", _unless(not cut, "must not start or end with a space, or a word with ';'")
     uuids = set()
     for name, key in spec.openwhisk.namespaces.by_namespace.items():
         path, uuid = f"openwhisk.namespaces.{name}", key.partition(":")[0].lower()

@@ -1,5 +1,7 @@
 """CouchDB, with the databases, users and views that OpenWhisk expects."""
 
+import hashlib
+
 from controllers.whisk import objects, steps
 from controllers.whisk.images import image
 from controllers.whisk.objects import Port
@@ -10,7 +12,10 @@ AUTH = "couchdb-auth"
 KEY_PREFIXES = {"admin": "db", "controller": "controller", "invoker": "invoker"}
 _LABELS = {"name": "couchdb", "app": "nuvolaris-couchdb", "index": "1", "replicationRole": "primary"}
 # With no limit on open files, the Erlang VM spins at boot. A lower hard limit is as good as ours.
-_START = "ulimit -n 1048576; exec tini -- /docker-entrypoint.sh /opt/couchdb/bin/couchdb"
+_START = (
+    'ulimit -n 1048576; export COUCHDB_PASSWORD="$COUCHDB_PASSWORD_HASH"; '
+    "exec tini -- /docker-entrypoint.sh /opt/couchdb/bin/couchdb"
+)
 
 
 def account(site: Site, role: str) -> tuple[str, str]:
@@ -27,8 +32,15 @@ def connection(site: Site, role: str) -> Json:
     }
 
 
+def _admin_hash(site: Site) -> str:
+    """As CouchDB would hash it. The image puts the password into an INI file, which cannot quote."""
+    salt, rounds = site.digest("couchdb"), 10
+    key = hashlib.pbkdf2_hmac("sha1", account(site, "admin")[1].encode(), salt.encode(), rounds)
+    return f"-pbkdf2-{key.hex()},{salt},{rounds}"
+
+
 def _auth(site: Site) -> Json:
-    data = {}
+    data = {"db_password_hash": _admin_hash(site)}
     for role, prefix in KEY_PREFIXES.items():
         data[f"{prefix}_username"], data[f"{prefix}_password"] = account(site, role)
     return objects.secret(AUTH, data)
@@ -38,6 +50,7 @@ def _server(site: Site) -> Json:
     env: Json = {
         "COUCHDB_USER": objects.from_secret(AUTH, "db_username"),
         "COUCHDB_PASSWORD": objects.from_secret(AUTH, "db_password"),
+        "COUCHDB_PASSWORD_HASH": objects.from_secret(AUTH, "db_password_hash"),
         "NODENAME": "couchdb0",
     }
     server = objects.container(

@@ -37,3 +37,21 @@ def whisk(kube):
         if service["spec"]["type"] == "NodePort":
             with contextlib.suppress(NotFound):
                 kube.delete("Service", service["metadata"]["name"])
+
+
+@pytest.fixture
+def api_warnings():
+    """What the API server says in reply to the manager's writes. Any that is left fails the test."""
+    yield (seen := [])
+    assert seen == []
+
+
+@pytest.fixture
+def manager(manager, api_warnings):
+    async def note(request, forward):
+        reply = await forward()
+        api_warnings.extend(f"{request}: {warning}" for warning in reply.headers.getall("Warning", ()))
+        return reply
+
+    manager.proxy.intercept(note, is_write=True)
+    return manager

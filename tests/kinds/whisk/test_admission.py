@@ -51,7 +51,6 @@ DENIALS = [
     ("couchdb", {"couchdb": None}),
     ("couchdb.port", {"couchdb": {"port": 65536}}),
     ("couchdb.controller.user", {"couchdb": {"controller": {"user": "whisk_admin"}}}),
-    ("couchdb.admin.password", {"couchdb": {"admin": {"password": "cut ;here"}}}),
     ("openwhisk.namespaces.nuvolaris", {"openwhisk": {"namespaces": {"nuvolaris": KEYS["whisk-system"]}}}),
     ("configs.limits.memory.limit-max", limits("memory", "1m", "1m", "512Mi")),
     ("configs.limits.time", limits("time", "2 minutes", "90s", "1h")),

@@ -13,24 +13,10 @@ from tests.support import env, pod_spec
 pytestmark = support.controllers
 
 
-@pytest.fixture
-def api_warnings(manager):
-    """Those that the API server gives in reply to the manager's writes."""
-    seen = []
-
-    async def note(request, forward):
-        reply = await forward()
-        seen.extend(f"{request}: {warning}" for warning in reply.headers.getall("Warning", ()))
-        return reply
-
-    manager.proxy.intercept(note, is_write=True)
-    return seen
-
-
-def test_a_warning_would_be_noticed(whisk, api_warnings):
+def test_a_warning_would_be_noticed(whisk, manager, api_warnings):
     amounts = {"cpu-req": "1", "cpu-lim": "1", "mem-req": "100m", "mem-lim": "1G"}
     whisk.create(only("couchdb", configs={"couchdb": {"resources": amounts}}))
-    assert "fractional byte value" in api_warnings[0]
+    assert "fractional byte value" in api_warnings.pop()
 
 
 def test_a_distributed_installation_starts_in_order(platform, whisk, kube, manager, node, namespace):
@@ -117,25 +103,15 @@ def test_an_external_registry_is_only_credentials(whisk, kube, manager):
 @pytest.mark.parametrize(
     ("name", "labels"),
     [
-        *(("eks-whisk", support.EKS), ("generic-whisk", None), ("k3s-whisk-full", support.K3S)),
-        *(
-            ("lks-whisk-full", {"lke.linode.com/pool-id": "1"}),
-            ("microk8s-whisk", {"microk8s.io/cluster": "true"}),
-        ),
-        *((f"kind-whisk{suffix}", KIND) for suffix in ("", "-full", "-minimal", "-slim")),
+        ("lks-whisk-full", {"lke.linode.com/pool-id": "1", "nuvolaris.io/apihost": "api.example.test"}),
+        ("microk8s-whisk", {"microk8s.io/cluster": "true"}),
+        ("kind-whisk-slim", KIND),
     ],
 )
-def test_each_upstream_sample_becomes_ready_without_a_warning(
-    platform, install_crd, whisk, api_warnings, name, labels
-):
+def test_the_other_upstream_samples_become_ready(platform, install_crd, whisk, manager, name, labels):
+    install_crd(support.ISSUER_CRD)
     platform(labels)
-    obj = reference(name)
-    if obj["spec"]["components"].get("tls"):
-        install_crd(support.ISSUER_CRD)
-    if labels in (None, {"lke.linode.com/pool-id": "1"}):  # these wait for a load balancer
-        obj["spec"]["nuvolaris"]["apihost"] = "api.example.test"
-    assert states(controller="Ready")(whisk.create(obj))
-    assert api_warnings == []
+    assert states(controller="Ready")(whisk.create(reference(name)))
 
 
 # With each switch go those that need it. Beside it: the workloads that its absence may change.
@@ -170,9 +146,7 @@ def uids(objects):
     return {each["metadata"]["name"]: each["metadata"]["uid"] for each in objects}
 
 
-def test_switching_off_and_on_again_restores_all_and_restarts_nothing_else(
-    whisk, kube, manager, api_warnings
-):
+def test_switching_off_and_on_again_restores_all_and_restarts_nothing_else(whisk, kube, manager):
     def pods():
         running = kube.list("Pod", "!job-name")
         return uids(each for each in running if "deletionTimestamp" not in each["metadata"])
@@ -193,7 +167,6 @@ def test_switching_off_and_on_again_restores_all_and_restarts_nothing_else(
         restarted = {name for name, _ in before.items() - pods().items()}
         assert not [name for name in restarted if not name.startswith(may_restart)], switches
     assert uids(kube.list("PersistentVolumeClaim")) == claims
-    assert api_warnings == []
 
 
 def test_one_store_replaces_the_other_and_back(whisk, kube, manager, node, namespace):
