@@ -1,5 +1,6 @@
 """What components are made of, and what they are given."""
 
+import os
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from urllib.parse import quote
@@ -54,7 +55,7 @@ class Site:
         return choice == "true" if choice else self.flavour == "kind"
 
     def address(self, service: str) -> str:
-        return f"{service}.{self.namespace}.svc.cluster.local"
+        return f"{service}.{self.namespace}.svc.{os.environ.get('CLUSTER_DOMAIN') or 'cluster.local'}"
 
     def host(self, prefix: str = "", chosen: str = AUTO) -> str:
         """The API's host, one below it, or the one chosen instead. Waits while there is none."""

@@ -136,11 +136,18 @@ async def complete(ctx: Context, job: Json) -> None:
 
 
 async def run(
-    site: Site, ctx: Context, name: str, module: str, values: Json, *inputs: object, then: Json | None = None
+    site: Site,
+    ctx: Context,
+    name: str,
+    module: str,
+    values: Json,
+    *inputs: object,
+    env: Json | None = None,
+    then: Json | None = None,
 ) -> None:
     """Complete a Job that runs one of `programs/`, and `then` another container."""
     given = objects.settings(name, values)
-    first = objects.program(site, module, given)
+    first = objects.program(site, module, given, env)
     template = objects.pod(
         site, {"app": name}, then or first, inputs=[values, *inputs], initContainers=then and [first]
     )
@@ -150,12 +157,7 @@ async def run(
 
 async def run_as_root(site: Site, ctx: Context, module: str, values: Json, *inputs: object) -> None:
     """Like `run`, for a server whose root password (`values["password"]`) only the last one can change."""
-    name = f"{module}-init"
-    given, record = objects.settings(name, values), f"{module}-password-in-force"
+    record = f"{module}-password-in-force"
     previous = {"PREVIOUS_PASSWORD": objects.from_secret(record, "password", optional=True)}
-    template = objects.pod(
-        site, {"app": name}, objects.program(site, module, given, previous), inputs=[values, *inputs]
-    )
-    await ctx.apply(given)
-    await complete(ctx, objects.job(name, template))
+    await run(site, ctx, f"{module}-init", module, values, *inputs, env=previous)
     await ctx.apply(objects.secret(record, {"password": values["password"]}), keep=Keep.FOREVER)

@@ -160,3 +160,44 @@ def test_the_issuer_is_shared_and_goes_with_its_last_user(cert_manager, whisk, k
     whisk.edit(components={"tls": True})
     kube.delete("Whisk", NAME, wait=True)
     assert kube.get(CLUSTER_ISSUER, ISSUER) == foreign
+
+
+def test_on_kind_tls_is_off_and_node_ports_can_be_declined(platform, whisk, kube, manager):
+    platform(support.KIND)
+    made = whisk.create(only("minio", "tls", tls=TLS, nuvolaris={"password": "login", "protocol": "https"}))
+    assert states(tls="off")(made)
+    assert made["status"]["detected"] == {
+        "kube": "kind",
+        "storageclass": "standard",
+        "provisioner": "example.com/disks",
+        "ingressclass": "nginx",
+        "ingresslb": "ingress-nginx/ingress-nginx-controller",
+        "apihost": "http://miniops.me",
+    }
+    assert "tls" not in kube.get("Ingress", "minio-upload")["spec"]
+    assert whisk.published["s3_api_url"] == "http://localhost:9000"
+    assert [each["nodePort"] for each in kube.get("Service", "nuvolaris-minio")["spec"]["ports"]] == [
+        32090,
+        32091,
+    ]
+    kube.patch("Whisk", NAME, {"metadata": {"annotations": {"whisks.nuvolaris.org/node-ports": "false"}}})
+    kube.wait("Service", "nuvolaris-minio", lambda obj: obj["spec"]["type"] == "ClusterIP")
+
+
+def test_the_registry_is_served_under_its_own_name(cert_manager, whisk, kube, manager):
+    auth, exposed = {"username": "me", "password": "secret"}, {"enabled": True}
+    block = {
+        "mode": "internal",
+        "volume-size": 1,
+        "auth": auth,
+        "hostname": "hub.test:444",
+        "ingress": exposed,
+    }
+    whisk.create(only("registry", "tls", registry=block, tls=TLS))
+    tls = [{"hosts": ["hub.test"], "secretName": "nuvolaris-registry-crt"}]
+    assert kube.get("Ingress", "registry")["spec"]["tls"] == tls
+    assert (
+        whisk.published["registry_url"]
+        == f"https://{whisk.published['registry_host']}"
+        == "https://hub.test:444"
+    )

@@ -2,6 +2,7 @@
 
 import json
 
+from controllers.common.kinds import POD
 from kubewright.testing import condition, eventually
 from tests.kinds.whisk.support import KIND, NAME, container, controllers, lean, only, reference, states
 from tests.support import env, pod_spec
@@ -87,7 +88,7 @@ def test_edits_drift_and_switches_touch_only_what_they_concern(platform, whisk, 
     assert whisk.templates["couchdb"] == templates["couchdb"]
 
 
-def test_new_runtimes_restart_the_controller_and_broken_ones_do_not(whisk, kube, manager):
+def test_the_controller_follows_valid_runtimes_and_takes_action_pods_with_it(whisk, kube, manager):
     whisk.create(lean(components={"redis": False, "seaweedfs": False, "static": False}))
     before = whisk.templates["controller"]
     kube.patch("ConfigMap", "openwhisk-runtimes", {"data": {"runtimes.json": "{"}})
@@ -103,6 +104,11 @@ def test_new_runtimes_restart_the_controller_and_broken_ones_do_not(whisk, kube,
     whisk.wait()
     assert container(kube.get("Job", "preload-runtimes"))["image"] == "apache/lua:5"
     assert whisk.templates["controller"] != before
+
+    spec = {"containers": [{"name": "action", "image": "none"}]}
+    kube.create(POD.new("action", labels={"user-action-pod": "true"}, spec=spec))
+    whisk.edit(components={"openwhisk": False})
+    kube.wait_gone("Pod", "action")
 
 
 def test_a_password_is_published_only_once_the_server_has_it(whisk, kube, manager, node, namespace):
@@ -144,6 +150,19 @@ def test_a_failed_job_is_reported_and_tried_again(whisk, kube, manager, node, na
     assert states(couchdb="on")(whisk.wait())
 
 
+def test_jobs_run_the_image_of_the_managers_own_pod(whisk, kube, manager, monkeypatch, tmp_path):
+    containers = [
+        {"name": "sidecar", "image": "proxy"},
+        {"name": "manager", "image": "example.com/manager:7"},
+    ]
+    kube.create(POD.new("manager-abc", spec={"containers": containers}))
+    (tmp_path / "namespace").write_text(kube.namespace)
+    monkeypatch.setattr("controllers.whisk.images._OWN_NAMESPACE", tmp_path / "namespace")
+    monkeypatch.setenv("HOSTNAME", "manager-abc")
+    whisk.create(only("couchdb"))
+    assert container(kube.get("Job", "couchdb-init"))["image"] == "example.com/manager:7"
+
+
 def test_a_class_that_cannot_expand_holds_up_no_component(platform, whisk, manager):
     platform(expands=False)
     whisk.create(only("redis", redis=lean()["spec"]["redis"]))
@@ -167,4 +186,10 @@ def test_without_the_webhook_a_bad_or_second_whisk_is_not_valid(cluster, manager
 
 
 def test_a_lean_installation_survives_a_crash_at_any_write(sweep):
-    sweep(lean(), edit={"spec": {"components": {"redis": False}}}, timeout=120)
+    obj = lean(components={"redis": False, "seaweedfs": False, "static": False})
+    sweep(obj, edit={"spec": {"components": {"redis": True}}}, timeout=120)
+
+
+def test_replacing_the_store_survives_a_crash_at_any_write(sweep):
+    obj = only("seaweedfs", nuvolaris=lean()["spec"]["nuvolaris"])
+    sweep(obj, edit={"spec": {"components": {"seaweedfs": False, "minio": True}}}, timeout=120)
