@@ -38,7 +38,7 @@ def test_every_public_name_and_flag_is_in_the_manual():
 
 
 def test_the_readmes_controller_works(cluster, kube, install_crd, start_manager):
-    code = {"__name__": "readme"}
+    code = {"__name__": __name__}
     exec(re.findall(r"```python\n(.*?)```", PAGES[0].read_text(), re.DOTALL)[0], code)
     kind = kind_of(code["Copy"])
     install_crd(
