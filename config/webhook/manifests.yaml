@@ -150,7 +150,7 @@ webhooks:
   - v1
   sideEffects: None
   failurePolicy: Fail
-  timeoutSeconds: 10
+  timeoutSeconds: 30
 - name: mrabbitmqvhost-v1beta1.kb.io
   clientConfig:
     service:
@@ -388,7 +388,7 @@ webhooks:
   - v1
   sideEffects: None
   failurePolicy: Fail
-  timeoutSeconds: 10
+  timeoutSeconds: 30
 - name: vrabbitmqvhost-v1beta1.kb.io
   clientConfig:
     service:

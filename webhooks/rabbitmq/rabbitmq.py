@@ -11,6 +11,7 @@ _FORMER_DEFAULT_GRACE = 604800
 
 class RabbitMqWebhook(Webhook[RabbitMq]):
     reads = (FOREIGN_CLUSTER,)
+    timeout = 30  # the first override.statefulSet imports the built-in models, slowly on a busy manager
 
     async def default(self, cluster: RabbitMq, old: RabbitMq | None, review: Review) -> None:
         spec = cluster.spec
