@@ -5,11 +5,13 @@ from kubewright.admission.webhook import Denied, Review, Webhook
 from kubewright.cache.access import Permission
 from kubewright.cache.index import Index
 from kubewright.cache.reader import ALL_NAMESPACES, Reader
-from kubewright.client.errors import ApiError, Conflict, NotFound
+from kubewright.client.errors import ApiError, Conflict, NotFound, retry_after
 from kubewright.controller.base import Controller, Watch
+from kubewright.controller.clients import Clients
 from kubewright.controller.context import Context
 from kubewright.controller.marks import Keep, is_child_of, is_unclaimed
 from kubewright.controller.outcome import Failure, Outcome, OwnershipConflict, Report, Terminal, Waiting
+from kubewright.controller.pacing import Cooldown
 from kubewright.manager.main import run
 from kubewright.model.base import Json, KebabModel, Model, SnakeModel, omitempty
 from kubewright.model.errors import FieldErrors
@@ -41,6 +43,7 @@ __all__ = [
     "ApiError",
     "AtomicList",
     "AtomicMap",
+    "Clients",
     "Column",
     "Condition",
     "Conditions",
@@ -48,6 +51,7 @@ __all__ = [
     "Context",
     "Controller",
     "Conversion",
+    "Cooldown",
     "Denied",
     "Duration",
     "Failure",
@@ -95,6 +99,7 @@ __all__ = [
     "kind_of",
     "now",
     "omitempty",
+    "retry_after",
     "rolled_out",
     "run",
     "secret_data",

@@ -6,7 +6,9 @@ ApiError          the server refused, or could not be reached (code 0)
 └── Expired       a resourceVersion that the server cannot serve: list again
 """
 
+import time
 from collections.abc import Mapping
+from email.utils import parsedate_to_datetime
 
 import orjson
 
@@ -66,5 +68,14 @@ def from_response(code: int, headers: Mapping[str, str], body: bytes) -> ApiErro
         status = None
     if not isinstance(status, dict):
         status = {"message": f"HTTP {code}: {body[:200].decode(errors='replace').strip()}"}
-    delay = headers.get("Retry-After", "")
-    return from_status(status | {"code": code}, int(delay) if delay.isdigit() else 0)
+    return from_status(status | {"code": code}, retry_after(headers) or 0)
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """The seconds that a `Retry-After` header asks for, as a number or a date; a day at most."""
+    text = next((value.strip() for name, value in headers.items() if name.lower() == "retry-after"), "")
+    try:
+        seconds = float(text) if text.isdigit() else parsedate_to_datetime(text).timestamp() - time.time()
+    except (ValueError, OverflowError):
+        return None
+    return min(max(seconds, 0), 24 * 3600)

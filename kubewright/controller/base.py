@@ -9,7 +9,7 @@ from kubewright.cache.reader import Labels
 from kubewright.controller.context import Context
 from kubewright.controller.outcome import Report
 from kubewright.controller.reporting import report_conditions
-from kubewright.model.objects import Key, KindLike, type_argument
+from kubewright.model.objects import Key, KindLike, Object, type_argument
 
 T = TypeVar("T")
 
@@ -86,6 +86,13 @@ class Controller(Generic[T]):
         """Put the pass's result into the status. By default: one standard condition per step, and Ready."""
         report_conditions(obj, report, self.ready_condition)
 
+    def standing_objects(self) -> Sequence[Object]:
+        """Objects of `owns` kinds that have no owner. They are applied at start, and checked now and then."""
+        return ()
+
+    def on_deleted(self, obj: T, event: Callable[[str, str], None], /) -> None:
+        """Forget what is remembered of an object that has gone. Missed if the manager was not running."""
+
     async def close(self) -> None:
         """Release what the instance holds. Called once, after its last pass."""
 
@@ -113,4 +120,6 @@ def permissions_of(controller: type[Controller[Any]]) -> Iterator[Permission]:
     yield Permission("", ["events"], ["create", "patch"])
     for watch in controller.watches:
         yield from Access(controller.__name__, watch.kind).permissions()
+    if controller.overrides("standing_objects"):
+        yield Permission("", ["namespaces"], ["get"])
     yield from controller.permissions

@@ -13,6 +13,7 @@ from kubewright.cache.access import Access
 from kubewright.cache.reader import Reader
 from kubewright.cache.store import Subscriber
 from kubewright.client.errors import NotFound
+from kubewright.controller import joint
 from kubewright.controller.children import Child, Children
 from kubewright.controller.marks import Keep, is_unclaimed
 from kubewright.controller.outcome import Failure, Outcome, OwnershipConflict, Superseded, Waiting
@@ -136,6 +137,26 @@ class Context(Reader):
         await self._children.disown(
             self._access.for_owning(_form_of(obj)), {"metadata": _stored_metadata(obj)}
         )
+
+    async def co_own(self, obj: ObjectT, *, once: bool = False) -> ObjectT:
+        """Make an object of this namespace, or join its owners, with a reference that is not a controller's.
+
+        It gets no marks and is never pruned: the garbage collector takes it with its last owner. The first
+        owner in its list keeps its content as given; with `once`, nobody does.
+        """
+        child = self._child(obj, None)
+        namespace, name = key_of(child.body)
+        if self._subject.key[0] not in ("", namespace):
+            raise TypeError(f"{describe(child.kind, (namespace, name))} cannot have an owner from elsewhere")
+        live = await self.get(child.kind, name, namespace=namespace)
+        return self._as_given(
+            obj, await joint.join(self._writer, self._subject, child.kind, child.body, live, once)
+        )
+
+    async def leave(self, obj: Object) -> None:
+        """Stop co-owning an object that was read. If it has no other owner, it is deleted."""
+        kind = self._access.for_owning(_form_of(obj))
+        await joint.leave(self._writer, self._subject, kind, {"metadata": _stored_metadata(obj)})
 
     async def patch(self, obj: ObjectT, patch: Json, *, if_unchanged: bool = False) -> ObjectT:
         """Merge-patch an object that was read; None removes a field. Nothing is sent if it is already so.

@@ -19,7 +19,9 @@ from kubewright.controller.metrics import Metrics
 from kubewright.controller.outcome import Outcome
 from kubewright.controller.queue import Item, WorkQueue
 from kubewright.controller.reconciliation import Reconciliation, Setting
+from kubewright.controller.standing import Standing
 from kubewright.controller.writer import Doubt
+from kubewright.model.lenient import parse_leniently
 from kubewright.model.objects import Key, kind_of, parse
 from kubewright.model.redaction import LOG_SCOPE
 from kubewright.model.selector import Selector
@@ -61,6 +63,9 @@ class Runner:
 
     def _on_primary(self, change: Change) -> None:
         old, new = change.old, change.new
+        gone = old and old.body and not (new and new.uid == old.uid)
+        if gone and self.leading and self._setting.controller.overrides("on_deleted"):
+            self._defer(self._on_deleted, change)
         updated = old and new and old.body and new.body and (old.uid, old.deleting) == (new.uid, new.deleting)
         filtered = old is not new and change.key not in self._meanwhile
         if updated and filtered and self._setting.controller.overrides("wakes_on"):
@@ -93,6 +98,13 @@ class Runner:
         finally:
             if wanted:
                 self.notice(change.key, change)
+
+    def _on_deleted(self, change: Change) -> None:
+        assert change.old
+        setting, raw = self._setting, change.old.load()
+        if setting.selector.matches(change.old.labels):
+            event = partial(setting.recorder.record, self.name, raw, warning=False)
+            setting.controller.on_deleted(parse_leniently(setting.controller.kind, raw), event)
 
     def _on_watched(self, watch: Watch, change: Change) -> None:
         sides = [parse(watch.kind, entry.load()) for entry in (change.old, change.new) if entry]
@@ -142,10 +154,16 @@ class Runner:
             for informer in self._informers:
                 await informer.attempted.wait()
             await self._prefetch()
+            standing = Standing(
+                self._setting.cache.client, self._setting.access, controller.standing_objects()
+            )
+            await standing.ensure()
             self.leading = True
             self._add_all("start")
             async with asyncio.TaskGroup() as passes:
+                keeper = passes.create_task(standing.keep())
                 await self._dispatch(passes)
+                keeper.cancel()
         finally:
             await controller.close()
 
