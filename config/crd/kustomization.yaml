@@ -2,6 +2,7 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
+- bases/aks.cattle.io_aksclusterconfigs.yaml
 - bases/cache.jhouse.com_nfsprovisioners.yaml
 - bases/memcached.openstack.org_memcacheds.yaml
 - bases/network.openstack.org_bgpconfigurations.yaml

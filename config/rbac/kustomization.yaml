@@ -2,6 +2,7 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
+- aks.cattle.io_aksclusterconfigs_roles.yaml
 - cache.jhouse.com_nfsprovisioners_roles.yaml
 - certificate_role.yaml
 - leader_election_role.yaml

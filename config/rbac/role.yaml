@@ -79,6 +79,22 @@ rules:
   - get
   - list
 - apiGroups:
+  - aks.cattle.io
+  resources:
+  - aksclusterconfigs
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - aks.cattle.io
+  resources:
+  - aksclusterconfigs/finalizers
+  - aksclusterconfigs/status
+  verbs:
+  - update
+- apiGroups:
   - apps
   resources:
   - deployments

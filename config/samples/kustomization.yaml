@@ -2,6 +2,7 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
+- aks_v1_aksclusterconfig.yaml
 - cache_v1alpha1_nfsprovisioner.yaml
 - memcached_v1beta1_memcached.yaml
 - network_v1beta1_bgpconfiguration.yaml

@@ -1,0 +1,34 @@
+"""The Secret that tells others where the cluster is."""
+
+import base64
+from typing import NamedTuple
+
+import yaml
+
+from apis.aks.v1.aksclusterconfig import AKSClusterConfig
+from controllers.common.kinds import SECRET
+from kubewright import Context, Failure, OwnershipConflict
+
+
+class Address(NamedTuple):
+    endpoint: str
+    ca: str
+    """The base64 text of the CA's PEM."""
+
+
+def from_kubeconfigs(kubeconfigs: list[bytes]) -> Address:
+    try:
+        cluster = yaml.safe_load(kubeconfigs[0])["clusters"][0]["cluster"]
+        return Address(cluster["server"].strip(), cluster["certificate-authority-data"].strip())
+    except (yaml.YAMLError, LookupError, TypeError, AttributeError):
+        # The parser's own message would quote the file.
+        raise Failure("Azure's kubeconfig for the cluster names no server and CA") from None
+
+
+async def publish(config: AKSClusterConfig, address: Address, ctx: Context) -> None:
+    if existing := await ctx.get(SECRET, config.name):
+        owners = existing["metadata"].get("ownerReferences", ())
+        if not any(owner["uid"] == config.metadata.uid for owner in owners):
+            raise OwnershipConflict(f"Secret {config.name} exists, and does not belong to this object")
+    data = {key: base64.b64encode(text.encode()).decode() for key, text in address._asdict().items()}
+    await ctx.co_own(SECRET.new(config.name, data=data))
