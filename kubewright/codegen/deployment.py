@@ -57,6 +57,7 @@ def _container(project: Project) -> Json:
         "image": IMAGE,
         "imagePullPolicy": "IfNotPresent",
         "args": arguments,
+        "env": [{"name": "POD_NAMESPACE", "valueFrom": {"fieldRef": {"fieldPath": "metadata.namespace"}}}],
         "ports": [{"name": name, "containerPort": port} for name, port in ports.items()],
         "startupProbe": alive | {"periodSeconds": 1, "failureThreshold": 120},
         "livenessProbe": alive | {"periodSeconds": 20},
