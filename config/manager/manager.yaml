@@ -55,6 +55,11 @@ spec:
         - --metrics-bind-address=:8443
         - --webhook-cert-secret=kubewright-webhook-certificate
         - --webhook-drain=5s
+        env:
+        - name: POD_NAMESPACE
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.namespace
         ports:
         - name: health
           containerPort: 8081
