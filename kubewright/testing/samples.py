@@ -56,7 +56,7 @@ class Sample:
             return
         ready, status = condition(live), live.get("status") or {}
         readiness = ready and ("Ready" if is_ready(live) else "Not ready")
-        self.state = readiness or str(status.get("phase") or "admitted")
+        self.state = readiness or str(status.get("phase") or _field(live, self.expect) or "admitted")
         self.detail = "" if is_ready(live) else ready.get("message", "")
         self.settled = _meets(live, self.expect)
 
@@ -67,10 +67,15 @@ def _meets(obj: Json, expectation: str) -> bool:
         return expectation == "exists" or is_ready(obj)
     if "." not in subject:
         return condition(obj, subject).get("status") == wanted
+    return str(_field(obj, expectation)) == wanted
+
+
+def _field(obj: Json, expectation: str) -> Any:
+    """The value of the field that an expectation is about."""
     value: Any = obj
-    for step in subject.split("."):
+    for step in expectation.partition("=")[0].split("."):
         value = value.get(step) if isinstance(value, dict) else None
-    return str(value) == wanted
+    return value
 
 
 def read_samples(project: Project) -> list[Sample]:
