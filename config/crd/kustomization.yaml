@@ -4,6 +4,7 @@ kind: Kustomization
 resources:
 - bases/aks.cattle.io_aksclusterconfigs.yaml
 - bases/cache.jhouse.com_nfsprovisioners.yaml
+- bases/cloudflow.lightbend.com_cloudflowapplications.yaml
 - bases/memcached.openstack.org_memcacheds.yaml
 - bases/network.openstack.org_bgpconfigurations.yaml
 - bases/network.openstack.org_dnsdata.yaml

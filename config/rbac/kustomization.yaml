@@ -5,6 +5,7 @@ resources:
 - aks.cattle.io_aksclusterconfigs_roles.yaml
 - cache.jhouse.com_nfsprovisioners_roles.yaml
 - certificate_role.yaml
+- cloudflow.lightbend.com_cloudflowapplications_roles.yaml
 - leader_election_role.yaml
 - memcached.openstack.org_memcacheds_roles.yaml
 - metrics_auth_role.yaml

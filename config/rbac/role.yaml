@@ -157,6 +157,22 @@ rules:
   - patch
   - watch
 - apiGroups:
+  - cloudflow.lightbend.com
+  resources:
+  - cloudflowapplications
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - cloudflow.lightbend.com
+  resources:
+  - cloudflowapplications/finalizers
+  - cloudflowapplications/status
+  verbs:
+  - update
+- apiGroups:
   - config.openshift.io
   resources:
   - networks

@@ -4,6 +4,7 @@ kind: Kustomization
 resources:
 - aks_v1_aksclusterconfig.yaml
 - cache_v1alpha1_nfsprovisioner.yaml
+- cloudflow_v1alpha1_cloudflowapplication.yaml
 - memcached_v1beta1_memcached.yaml
 - network_v1beta1_bgpconfiguration.yaml
 - network_v1beta1_dnsdata.yaml

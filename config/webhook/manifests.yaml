@@ -494,3 +494,24 @@ webhooks:
   sideEffects: None
   failurePolicy: Fail
   timeoutSeconds: 10
+- name: vcloudflowapplication-v1alpha1.kb.io
+  clientConfig:
+    service:
+      name: kubewright-webhook-service
+      namespace: kubewright-system
+      path: /validate-cloudflow-lightbend-com-v1alpha1-cloudflowapplication
+  rules:
+  - apiGroups:
+    - cloudflow.lightbend.com
+    apiVersions:
+    - v1alpha1
+    resources:
+    - cloudflowapplications
+    operations:
+    - CREATE
+    - UPDATE
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  failurePolicy: Fail
+  timeoutSeconds: 10

@@ -1,0 +1,132 @@
+"""One pass over a valid application. Each streamlet and each broker fails or waits on its own."""
+
+import asyncio
+from collections import defaultdict
+
+from apis.cloudflow.names import topic_map_name
+from apis.cloudflow.v1alpha1.cloudflowapplication import AKKA, CloudflowApplication, Deployment
+from controllers.cloudflow import objects
+from controllers.cloudflow.kafka import Broker
+from controllers.cloudflow.topics import Connection, Resolver, Topic
+from controllers.common import kinds
+from kubewright import Context, Json, is_child_of
+
+_CLOUDFLOWS = {objects.MANAGED_BY: "cloudflow"}
+
+
+class Rollout:
+    def __init__(self, app: CloudflowApplication, ctx: Context, brokers: dict[Connection, Broker]) -> None:
+        """`brokers` is kept from pass to pass."""
+        self._app, self._ctx, self._brokers = app, ctx, brokers
+        self._streamlets = app.spec.deployments
+        self._secrets: dict[str, Json] = {}
+        self._topics: dict[str, list[Topic]] = {}
+        """These two by deployment name, for those that could be read."""
+        self._existing: set[tuple[str, str]] = set()
+
+    async def grant_rights(self) -> None:
+        app, ctx = self._app, self._ctx
+        async with ctx.part("rbac"):
+            if app.spec.service_account or all(each.runtime != AKKA for each in self._streamlets):
+                for kind, name in ((kinds.ROLE_BINDING, objects.BINDING), (kinds.ROLE, objects.ROLE)):
+                    if unused := await ctx.get(kind, name):
+                        await ctx.leave(unused)
+                return
+            account = await ctx.get(kinds.SERVICE_ACCOUNT, objects.ACCOUNT)
+            owners = account["metadata"].get("ownerReferences", ()) if account else ()
+            # An account that no application owns must not come to be deleted with one.
+            if not account or any(owner["kind"] == "CloudflowApplication" for owner in owners):
+                await ctx.co_own(objects.account(app), once=True)
+            await ctx.co_own(objects.role(app))
+            await ctx.co_own(objects.binding(app))
+
+    async def read_configuration(self) -> None:
+        resolver = Resolver(self._ctx)
+        for each in self._streamlets:
+            async with self._ctx.part(f"configuration:{each.pod_name}"):
+                self._secrets[each.name] = secret = await self._ctx.require(kinds.SECRET, each.secret)
+                self._topics[each.name] = await resolver.topics_of(each, secret)
+
+    async def create_topics(self) -> None:
+        distinct: dict[tuple[str, str], Topic] = {}
+        for topics in self._topics.values():
+            for topic in topics:
+                distinct.setdefault(topic.identity, topic)
+        groups: dict[Connection, list[Topic]] = defaultdict(list)
+        for topic in distinct.values():
+            groups[topic.connection].append(topic)
+        for unused in self._brokers.keys() - groups.keys():
+            del self._brokers[unused]
+        await asyncio.gather(
+            *(self._create_on(number, *group) for number, group in enumerate(groups.items()))
+        )
+
+    async def _create_on(self, number: int, connection: Connection, topics: list[Topic]) -> None:
+        broker = self._brokers.setdefault(connection, Broker(connection))
+        async with self._ctx.part(f"kafka:{number}"):
+            await broker.ensure(topics, self._ctx)
+        self._existing |= {topic.identity for topic in topics if broker.has(topic)}
+
+    async def describe_topics(self) -> None:
+        first: dict[str, Topic] = {}
+        unread: set[str] = set()
+        for each in self._streamlets:
+            for topic in self._topics.get(each.name, ()):
+                first.setdefault(topic_map_name(topic.id), topic)
+            if each.name not in self._topics:
+                unread |= {topic_map_name(mapping.id) for mapping in each.port_mappings.values()}
+        for name, topic in first.items():
+            async with self._ctx.part(name):
+                if topic.identity in self._existing:
+                    await self._ctx.co_own(objects.topic_map(self._app, topic))
+        async with self._ctx.part("unused-topics"):
+            for found in await self._ctx.list(kinds.CONFIG_MAP, labels=_CLOUDFLOWS):
+                name = found["metadata"]["name"]
+                if name.startswith("topic-") and name not in first and name not in unread:
+                    await self._ctx.leave(found)
+
+    async def expose_endpoints(self) -> None:
+        for each in self._streamlets:
+            if each.endpoint:
+                async with self._ctx.part(f"service:{self._app.spec.service_of(each)}"):
+                    await self._ctx.apply(objects.service(self._app, each, each.endpoint.port))
+
+    async def run_streamlets(self) -> None:
+        """One without its Secret has left the pass unfinished, so its Deployment is not pruned."""
+        for each in self._streamlets:
+            if each.runtime == AKKA and each.name in self._secrets:
+                async with self._ctx.part(f"deployment:{each.pod_name}"):
+                    await self._run(each)
+
+    async def _run(self, streamlet: Deployment) -> None:
+        ctx, topics = self._ctx, self._topics.get(streamlet.name)
+        wanted = objects.deployment(self._app, streamlet, self._secrets[streamlet.name])
+        before = await ctx.get(kinds.DEPLOYMENT, streamlet.pod_name)
+        if not before and (topics is None or any(topic.identity not in self._existing for topic in topics)):
+            return  # its producers would create the topics, with the broker's defaults
+        after = await ctx.apply(wanted)
+        if before and before["spec"]["replicas"] != streamlet.pod_count:
+            ctx.event(
+                "StreamletScaled", f"streamlet {streamlet.streamlet} now has {streamlet.pod_count} replica(s)"
+            )
+        if before and _configuration(before) != _configuration(after):
+            ctx.event("StreamletConfigurationChanged", f"restarting streamlet {streamlet.streamlet}")
+
+    async def remove_unlisted(self) -> None:
+        """By owner reference: this also finds what the former operator left, and waits for no other part."""
+        spec, ctx = self._app.spec, self._ctx
+        listed = {
+            kinds.DEPLOYMENT: {each.pod_name for each in self._streamlets if each.runtime == AKKA},
+            kinds.SERVICE: {spec.service_of(each) for each in self._streamlets if each.endpoint},
+        }
+        async with ctx.part("unlisted"):
+            for kind, names in listed.items():
+                for found in await ctx.list(
+                    kind, labels=_CLOUDFLOWS | {"app.kubernetes.io/part-of": spec.app_id}
+                ):
+                    if found["metadata"]["name"] not in names and is_child_of(found, self._app):
+                        await ctx.delete(found)
+
+
+def _configuration(deployment: Json) -> object:
+    return deployment["spec"]["template"]["metadata"]["labels"].get(objects.CONFIG_UPDATE)

@@ -1,0 +1,121 @@
+"""From a port mapping to the topic that it needs, and the connection to make it with."""
+
+import os
+import re
+from dataclasses import dataclass, field
+
+from apis.cloudflow.names import check_topic_name
+from apis.cloudflow.v1alpha1.cloudflowapplication import Deployment
+from controllers.cloudflow import hocon
+from controllers.cloudflow.settings import Settings
+from controllers.common.kinds import SECRET
+from kubewright import Context, Json, Terminal
+
+_PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
+_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+"""The others would use the manager's own identity."""
+_TRANSLATED = {"security.protocol", "sasl.mechanism", "sasl.jaas.config"}
+_JAAS_OPTION = re.compile(r"""\b(\w++)\s*+=\s*+(?:"((?:[^"\\]|\\.)*+)"|'((?:[^'\\]|\\.)*+)'|([^\s;]++))""")
+_SERVER = re.compile(r"(?:\w+://)?((?:[\w.-]+|\[[0-9a-fA-F:.]+\])(?::[0-9]{1,5})?)", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Connection:
+    servers: str
+    protocol: str = "PLAINTEXT"
+    mechanism: str = "PLAIN"
+    user: str | None = None
+    password: str | None = field(default=None, repr=False)
+    ignored: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Topic:
+    id: str
+    name: str
+    partitions: int
+    replicas: int
+    settings: dict[str, str]
+    connection: Connection
+
+    @property
+    def identity(self) -> tuple[str, str]:
+        return self.connection.servers, self.name
+
+
+def operator_namespace() -> str:
+    return os.environ.get("POD_NAMESPACE") or "cloudflow"
+
+
+def read_connection(source: Settings) -> Connection:
+    """Servers and credentials come from one place, so that nobody can have the latter sent elsewhere."""
+    servers = [_SERVER.fullmatch(each.strip()) for each in source.required("bootstrap.servers").split(",")]
+    if not all(servers):
+        source.fail("bootstrap.servers", "must be host:port, with commas between several")
+    addresses, client = ",".join(each[1] for each in servers if each), source["connection-config"]
+    ignored = tuple(sorted(client.values.keys() - _TRANSLATED))
+    protocol = (client.text("security.protocol") or "PLAINTEXT").upper()
+    if protocol not in _PROTOCOLS:
+        client.fail("security.protocol", f"must be one of {', '.join(_PROTOCOLS)}")
+    if not protocol.startswith("SASL"):
+        return Connection(addresses, protocol, ignored=ignored)
+    if (mechanism := client.required("sasl.mechanism").upper()) not in _MECHANISMS:
+        client.fail("sasl.mechanism", f"must be one of {', '.join(_MECHANISMS)}")
+    found = _JAAS_OPTION.findall(client.required("sasl.jaas.config"))
+    options = {name: re.sub(r"\\(.)", r"\1", "".join(value)) for name, *value in found}
+    if not {"username", "password"} <= options.keys():
+        client.fail("sasl.jaas.config", "must have a username and a password")
+    return Connection(addresses, protocol, mechanism, options["username"], options["password"], ignored)
+
+
+class Resolver:
+    """Reads each cluster Secret once a pass, and only if a mapping needs it."""
+
+    def __init__(self, ctx: Context) -> None:
+        self._ctx = ctx
+        self._clusters: dict[str, Settings] = {}
+
+    async def topics_of(self, streamlet: Deployment, secret: Json) -> list[Topic]:
+        """The managed ones."""
+        if not streamlet.port_mappings:
+            return []
+        ports = Settings.of(secret, "secret.conf")["cloudflow.runner.streamlet.context.port_mappings"]
+        topics = []
+        for port, mapping in streamlet.port_mappings.items():
+            config = ports[f"{port}.config"]
+            if not config.values and mapping.config:
+                config = Settings(hocon.flatten(mapping.config), f"port {port} of {streamlet.name}")
+            if config.flag("managed", True):
+                topics.append(await self._topic(mapping.id, config, mapping.cluster or "default"))
+        return topics
+
+    async def _topic(self, topic_id: str, config: Settings, cluster: str) -> Topic:
+        settings = config["topic"].texts()
+        name = settings.pop("name", topic_id)
+        if problem := check_topic_name(name):
+            config.fail("topic.name", problem)
+        connection = read_connection(
+            config if config.text("bootstrap.servers") else await self._cluster(cluster)
+        )
+        if connection.password:
+            self._ctx.hide(connection.password)
+        partitions = await self._count(config, cluster, "partitions", 2**31 - 1)
+        replicas = await self._count(config, cluster, "replicas", 2**15 - 1)
+        return Topic(topic_id, name, partitions, replicas, settings, connection)
+
+    async def _count(self, config: Settings, cluster: str, key: str, most: int) -> int:
+        return (
+            config.number(key, most)
+            or (await self._cluster(cluster)).number(key, most)
+            or config.fail(key, f"must be set, here or for Kafka cluster {cluster}")
+        )
+
+    async def _cluster(self, cluster: str) -> Settings:
+        if cluster not in self._clusters:
+            name, namespace = f"cloudflow-kafka-cluster-{cluster}", operator_namespace()
+            if not (secret := await self._ctx.get(SECRET, name, namespace=namespace)):
+                raise Terminal(
+                    f"Kafka cluster {cluster} has no Secret {namespace}/{name}", reason="NoKafkaCluster"
+                )
+            self._clusters[cluster] = Settings.of(secret, "secret.conf")
+        return self._clusters[cluster]
