@@ -7,7 +7,7 @@ import yaml
 
 from apis.aks.v1.aksclusterconfig import AKSClusterConfig
 from controllers.common.kinds import SECRET
-from kubewright import Context, Failure, OwnershipConflict
+from kubewright import Context, Failure, Terminal
 
 
 class Address(NamedTuple):
@@ -29,6 +29,7 @@ async def publish(config: AKSClusterConfig, address: Address, ctx: Context) -> N
     if existing := await ctx.get(SECRET, config.name):
         owners = existing["metadata"].get("ownerReferences", ())
         if not any(owner["uid"] == config.metadata.uid for owner in owners):
-            raise OwnershipConflict(f"Secret {config.name} exists, and does not belong to this object")
+            message = f"Secret {config.name} exists, and does not belong to this object"
+            raise Terminal(message, reason="SecretTaken")  # a retry would only call Azure again
     data = {key: base64.b64encode(text.encode()).decode() for key, text in address._asdict().items()}
     await ctx.co_own(SECRET.new(config.name, data=data))

@@ -190,12 +190,12 @@ class Arm:
             response = await self._clusters.send_request(HttpRequest("GET", operation.url))
         status, body = response.status_code, _body(response)
         running = Operation(operation.url, retry_after(response.headers), operation.by_status_code)
-        if status in (401, 403, 404) or 300 <= status < 400:  # expired, or not ours to read
-            return None
-        if status == 429 or status >= 500 or (status >= 400 and not operation.by_status_code):
+        if status == 429 or status >= 500:
             raise _refusal(what, response)
+        if status >= 300:  # a Location gives the operation's own error; otherwise it is just unreadable
+            return body.get("error") if operation.by_status_code and status in (400, 409) else None
         if operation.by_status_code:
-            return running if status == 202 else None if status < 300 else body.get("error") or {}
+            return running if status == 202 else None
         if not is_final(state := body.get("status")):
             return running
         return None if (state or "succeeded").lower() == "succeeded" else body.get("error") or {"code": state}

@@ -10,7 +10,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-MAX_BYTES, MAX_DEPTH, MAX_EXPANSION = 256 * 1024, 32, 4 * 1024 * 1024
+MAX_BYTES, MAX_DEPTH, MAX_EXPANSION = 256 * 1024, 32, 2 * 1024 * 1024
+MAX_HANDWRITTEN = 32 * 1024
+"""For what is not plain JSON. Parsing holds the event loop, and this parser is the slower one."""
 _COST_OF_A_VALUE = 32
 
 _SPACE = re.compile(r"(?:[^\S\n]|\ufeff)*+")
@@ -174,7 +176,7 @@ class _Resolver:
     def resolve(self, value: Any, path: Path, depth: int = 0) -> Any:
         self.charge(len(value) if isinstance(value, str) else 0)
         if depth > 4 * MAX_DEPTH:
-            raise HoconError("substitutions form a cycle, or too long a chain")
+            raise HoconError("nested too deep, or its substitutions form a cycle")
         if isinstance(value, dict):
             return {name: self.resolve(item, (*path, name), depth + 1) for name, item in value.items()}
         if isinstance(value, list):
@@ -261,4 +263,13 @@ def parse(data: bytes) -> dict[str, Any]:
         tree = json.loads(text, parse_int=str, parse_float=str)
     except (ValueError, RecursionError):
         tree = None
-    return flatten(tree if isinstance(tree, dict) else _Parser(text).document())
+    if not isinstance(tree, dict):
+        if len(data) > MAX_HANDWRITTEN:
+            raise HoconError(f"larger than {MAX_HANDWRITTEN // 1024} KiB, and not JSON")
+        tree = _Parser(text).document()
+    values = flatten(tree)
+    try:
+        json.dumps(values, ensure_ascii=False).encode()
+    except UnicodeEncodeError:
+        raise HoconError("a string has half of a surrogate pair") from None
+    return values

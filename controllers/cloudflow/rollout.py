@@ -43,6 +43,7 @@ class Rollout:
     async def read_configuration(self) -> None:
         resolver = Resolver(self._ctx)
         for each in self._streamlets:
+            await asyncio.sleep(0)  # cached reads never yield, and large Secrets take long to parse
             async with self._ctx.part(f"configuration:{each.pod_name}"):
                 self._secrets[each.name] = secret = await self._ctx.require(kinds.SECRET, each.secret)
                 self._topics[each.name] = await resolver.topics_of(each, secret)
@@ -95,6 +96,7 @@ class Rollout:
         """One without its Secret has left the pass unfinished, so its Deployment is not pruned."""
         for each in self._streamlets:
             if each.runtime == AKKA and each.name in self._secrets:
+                await asyncio.sleep(0)
                 async with self._ctx.part(f"deployment:{each.pod_name}"):
                     await self._run(each)
 

@@ -1,5 +1,6 @@
 """From a port mapping to the topic that it needs, and the connection to make it with."""
 
+import asyncio
 import os
 import re
 from dataclasses import dataclass, field
@@ -82,6 +83,7 @@ class Resolver:
         ports = Settings.of(secret, "secret.conf")["cloudflow.runner.streamlet.context.port_mappings"]
         topics = []
         for port, mapping in streamlet.port_mappings.items():
+            await asyncio.sleep(0)  # many ports over a large Secret must not hold the event loop
             config = ports[f"{port}.config"]
             if not config.values and mapping.config:
                 config = Settings(hocon.flatten(mapping.config), f"port {port} of {streamlet.name}")

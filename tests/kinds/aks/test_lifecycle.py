@@ -1,5 +1,6 @@
 import base64
 import threading
+from itertools import pairwise
 
 import pytest
 
@@ -25,12 +26,9 @@ from tests.support import secret
 pytestmark = [pytest.mark.controllers("aksclusterconfig"), pytest.mark.usefixtures("manager")]
 
 
-def refuse(account, method, error, times=10**6):
-    """Answer so many calls about the cluster with an error."""
-    left = iter(range(times))
-
+def refuse(account, method, error):
     def before(call):
-        if method in (call.method, "*") and "managedclusters" in call.path and next(left, None) is not None:
+        if method in (call.method, "*") and call.path.endswith("/c1"):
             raise error
 
     account.before = before
@@ -116,16 +114,26 @@ def test_an_import_is_kept_even_if_the_flag_is_flipped_past_admission(cluster, a
     assert writes(account) == []
 
 
-def test_throttling_is_obeyed_while_others_progress(kube, azure, account, cluster):
-    refuse(account, "PUT", ArmError(429, "Throttled", "Slow down.", {"Retry-After": "3"}), times=1)
+def test_throttling_is_obeyed_while_others_progress(kube, azure, account):
+    refuse(account, "PUT", ArmError(429, "Throttled", "Slow down.", {"Retry-After": "3"}))
     kube.create(created(azure))
     assert phase(kube.wait(KIND, "demo", failing("Throttled"))) == "creating"
     kube.patch(KIND, "demo", {"spec": {"tags": {"wakes": "it"}}})
     kube.create(created(azure, "other", clusterName="c2"))
     kube.wait(KIND, "other", active)
+    account.before = lambda call: None
     kube.wait(KIND, "demo", active)
-    refused, accepted = (call for call in account.writes if call.path.endswith("/c1"))
-    assert accepted.at - refused.at >= 3
+    tries = [call.at for call in account.writes if call.path.endswith("/c1")]
+    assert min(later - earlier for earlier, later in pairwise(tries)) >= 3
+
+
+def test_a_failed_deletion_is_reported_and_tried_again(kube, azure, account):
+    kube.create(created(azure))
+    config = kube.wait(KIND, "demo", active)
+    account.state.next_error = {"code": "InUseSubnet", "message": "Still in use."}
+    kube.delete(KIND, "demo", wait=True)
+    assert (writes(account)[2:], account.state.clusters) == (["DELETE c1"] * 2, {})
+    eventually(lambda: any("InUseSubnet" in event["message"] for event in kube.events(config)))
 
 
 @pytest.mark.parametrize("keeps_errors", [True, False])

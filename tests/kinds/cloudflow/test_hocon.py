@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from controllers.cloudflow.hocon import MAX_BYTES, HoconError, parse
+from controllers.cloudflow.hocon import MAX_BYTES, MAX_HANDWRITTEN, HoconError, parse
 from controllers.cloudflow.settings import Settings
 from controllers.cloudflow.status import pod_state
 from controllers.cloudflow.topics import read_connection
@@ -47,7 +47,9 @@ def test_hocon_is_read(text, values):
         ('{"a":' * 5000 + "1" + "}" * 5000, "nested"),
         ("a." * 5000 + "a = 1", "nested"),
         ("a0 = x\n" + "".join(f"a{n + 1} = ${{a{n}}}${{a{n}}}\n" for n in range(40)), "too much"),
-        ("#" * (MAX_BYTES + 1), "larger"),
+        ("{}" + " " * MAX_BYTES, "larger"),
+        ("#" * (MAX_HANDWRITTEN + 1), "not JSON"),
+        ('a = "\\ud800"', "surrogate"),
         ("a = 1\npassword = planted:x", "line 2"),
     ],
     ids=lambda value: value[:20],
