@@ -5,7 +5,11 @@ resources:
 - aks.cattle.io_aksclusterconfigs_roles.yaml
 - cache.jhouse.com_nfsprovisioners_roles.yaml
 - certificate_role.yaml
+<<<<<<< HEAD
 - cloudflow.lightbend.com_cloudflowapplications_roles.yaml
+=======
+- instanceha.openstack.org_instancehas_roles.yaml
+>>>>>>> 12f1163 (Add InstanceHa and its agent)
 - leader_election_role.yaml
 - memcached.openstack.org_memcacheds_roles.yaml
 - metrics_auth_role.yaml

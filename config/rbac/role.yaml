@@ -200,6 +200,22 @@ rules:
   - patch
   - watch
 - apiGroups:
+  - instanceha.openstack.org
+  resources:
+  - instancehas
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - instanceha.openstack.org
+  resources:
+  - instancehas/finalizers
+  - instancehas/status
+  verbs:
+  - update
+- apiGroups:
   - k8s.cni.cncf.io
   resources:
   - network-attachment-definitions

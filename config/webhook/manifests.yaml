@@ -214,6 +214,27 @@ webhooks:
   sideEffects: None
   failurePolicy: Fail
   timeoutSeconds: 10
+- name: minstanceha-v1beta1.kb.io
+  clientConfig:
+    service:
+      name: kubewright-webhook-service
+      namespace: kubewright-system
+      path: /mutate-instanceha-openstack-org-v1beta1-instanceha
+  rules:
+  - apiGroups:
+    - instanceha.openstack.org
+    apiVersions:
+    - v1beta1
+    resources:
+    - instancehas
+    operations:
+    - CREATE
+    - UPDATE
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  failurePolicy: Fail
+  timeoutSeconds: 10
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -494,11 +515,16 @@ webhooks:
   sideEffects: None
   failurePolicy: Fail
   timeoutSeconds: 10
+<<<<<<< HEAD
 - name: vcloudflowapplication-v1alpha1.kb.io
+=======
+- name: vinstanceha-v1beta1.kb.io
+>>>>>>> 12f1163 (Add InstanceHa and its agent)
   clientConfig:
     service:
       name: kubewright-webhook-service
       namespace: kubewright-system
+<<<<<<< HEAD
       path: /validate-cloudflow-lightbend-com-v1alpha1-cloudflowapplication
   rules:
   - apiGroups:
@@ -507,6 +533,16 @@ webhooks:
     - v1alpha1
     resources:
     - cloudflowapplications
+=======
+      path: /validate-instanceha-openstack-org-v1beta1-instanceha
+  rules:
+  - apiGroups:
+    - instanceha.openstack.org
+    apiVersions:
+    - v1beta1
+    resources:
+    - instancehas
+>>>>>>> 12f1163 (Add InstanceHa and its agent)
     operations:
     - CREATE
     - UPDATE

@@ -4,6 +4,7 @@ from kubewright import Kind
 
 RBAC = "rbac.authorization.k8s.io"
 
+ATTACHMENT = Kind("k8s.cni.cncf.io/v1", "NetworkAttachmentDefinition", "network-attachment-definitions")
 CLAIM = Kind("v1", "PersistentVolumeClaim")
 CLUSTER_ROLE = Kind(f"{RBAC}/v1", "ClusterRole")
 CLUSTER_ROLE_BINDING = Kind(f"{RBAC}/v1", "ClusterRoleBinding")

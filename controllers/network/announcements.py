@@ -7,11 +7,11 @@ import orjson
 from apis.common.placement import LabelSelector
 from apis.network.addresses import parse_address
 from apis.network.v1beta1.bgpconfiguration import BGPConfiguration
+from controllers.common.kinds import ATTACHMENT
 from controllers.common.pods import owner_labels
 from kubewright import Context, Failure, Json, Kind
 
 FRR = Kind("frrk8s.metallb.io/v1beta1", "FRRConfiguration")
-ATTACHMENT = Kind("k8s.cni.cncf.io/v1", "NetworkAttachmentDefinition", "network-attachment-definitions")
 GROUP = "bgpconfiguration.openstack.org"
 
 _NETWORKS, _STATUS = "k8s.v1.cni.cncf.io/networks", "k8s.v1.cni.cncf.io/network-status"

@@ -5,9 +5,8 @@ They are found and deleted by their labels, so that those of an earlier operator
 
 from apis.network.v1beta1.bgpconfiguration import OPENSHIFT_NAMESPACE, BGPConfiguration
 from controllers.common.conditions import OpenStackController, step
-from controllers.common.kinds import NAMESPACE, POD
+from controllers.common.kinds import ATTACHMENT, NAMESPACE, POD
 from controllers.network.announcements import (
-    ATTACHMENT,
     FRR,
     GROUP,
     announcement,

@@ -1,18 +1,7 @@
-"""Secrets whose values are drawn once, and reading credentials from them."""
+"""Reading credentials from Secrets."""
 
-import base64
-from collections.abc import Callable, Mapping
-
-from apis.common.backup import backup_labels
 from apis.rabbitmq.v1beta1.rabbitmquser import RabbitMQUser
-from controllers.common.kinds import SECRET
-from kubewright import Context, Json, Keep, Terminal, secret_data
-
-BACKUP_LABELS = backup_labels(10, "controlplane")
-
-
-def encoded(values: Mapping[str, str]) -> dict[str, str]:
-    return {key: base64.b64encode(value.encode()).decode() for key, value in values.items()}
+from kubewright import Json, Terminal, secret_data
 
 
 def text_of(secret: Json, key: str, default: str | None = None) -> str:
@@ -33,21 +22,3 @@ def password_of(user: RabbitMQUser, secret: Json) -> str:
             f"the password in Secret {secret['metadata']['name']} has a NUL, which AMQP cannot carry"
         )
     return password
-
-
-async def complete_secret(
-    ctx: Context,
-    name: str,
-    labels: Mapping[str, str],
-    values: Callable[[Json], Mapping[str, str]],
-    keep: Keep = Keep.WITH_OWNER,
-) -> Json:
-    """Make or adopt a Secret, and set the keys that `values` gives for what it holds so far.
-
-    Neither a crash nor a stale cache can replace a value that was drawn: the first write only creates,
-    and the second holds only for the version that `values` saw.
-    """
-    fresh = SECRET.new(name, labels=labels, type="Opaque", data=encoded(values(SECRET.new(name))))
-    secret = await ctx.apply(fresh, once=True, adopt=True, keep=keep)
-    patch = {"data": encoded(values(secret)), "metadata": {"labels": dict(labels)}}
-    return await ctx.patch(secret, patch, if_unchanged=True)

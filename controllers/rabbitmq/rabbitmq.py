@@ -13,12 +13,12 @@ from apis.topology.v1beta1.topology import Topology
 from controllers.common.conditions import OpenStackController, step
 from controllers.common.kinds import CONFIG_MAP, DISRUPTION_BUDGET, NODE, POD, SECRET, SERVICE, STATEFUL_SET
 from controllers.common.rbac import RBAC_CONDITIONS, RBAC_KINDS, USE_NONROOT_SCC, apply_rbac
+from controllers.common.secrets import BACKUP_LABELS, complete_secret
 from controllers.common.tls import certificate_secret, hash_keys
 from controllers.common.topology import release_topologies, use_topology
 from controllers.rabbitmq.cluster import config, servers, services
 from controllers.rabbitmq.cluster.platform import NETWORK, Platform, detect_platform
 from controllers.rabbitmq.cluster.safety import refuse_unsafe
-from controllers.rabbitmq.credentials import BACKUP_LABELS, complete_secret
 from kubewright import Context, Json, Permission, Terminal, Waiting, digest, is_child_of, rolled_out
 
 _GRANTS = (Permission("", ["endpoints"], ["get"]), Permission("", ["events"], ["create"]), USE_NONROOT_SCC)

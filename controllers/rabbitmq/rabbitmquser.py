@@ -14,7 +14,8 @@ from apis.rabbitmq.v1beta1.rules import LONGEST_USERNAME, check_broker_name
 from controllers.common.conditions import Deleting
 from controllers.common.kinds import SECRET
 from controllers.common.pods import owner_labels
-from controllers.rabbitmq.credentials import BACKUP_LABELS, complete_secret, password_of, text_of
+from controllers.common.secrets import BACKUP_LABELS, complete_secret
+from controllers.rabbitmq.credentials import password_of, text_of
 from controllers.rabbitmq.dependant import (
     BrokerController,
     delete_self,

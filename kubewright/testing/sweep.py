@@ -17,7 +17,7 @@ from kubewright.testing.cluster import LocalCluster
 from kubewright.testing.harness import RunningManager
 from kubewright.testing.kube import Kube, is_ready
 from kubewright.testing.proxy import Forward, Request
-from kubewright.testing.snapshot import Expectation, Snapshot, take_snapshot
+from kubewright.testing.snapshot import HASH, Expectation, Snapshot, take_snapshot
 from kubewright.testing.waiting import eventually
 
 LAG_SECONDS = 0.2
@@ -158,7 +158,7 @@ class _Run:
     async def _on_write(self, request: Request, forward: Forward) -> web.StreamResponse:
         if self._restarts:  # a dying manager's request is cancelled here, when its connection closes
             await asyncio.wait(self._restarts)
-        what = str(request).replace(self._kube.namespace, "<namespace>")
+        what = HASH.sub("<hash>", str(request).replace(self._kube.namespace, "<namespace>"))
         self._counts[self.phase, what] += 1
         self.writes.append(write := Write(self.phase, what, self._counts[self.phase, what]))
         if not (when := self._disturbance.crashes.get(write)):

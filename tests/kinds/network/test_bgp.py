@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from controllers.common.kinds import NAMESPACE, POD
-from controllers.network.announcements import ATTACHMENT, FRR
+from controllers.common.kinds import ATTACHMENT, NAMESPACE, POD
+from controllers.network.announcements import FRR
 from kubewright.testing import condition, eventually
 from tests.kinds.network.objects import new, state, wait_message
 from tests.support import SHARED, open_crd, reference_objects

@@ -1,0 +1,79 @@
+from apis.instanceha.v1beta1.instanceha import InstanceHa
+from apis.topology.v1beta1.topology import Topology
+from controllers.common.children import own_child
+from controllers.common.conditions import OpenStackController, step
+from controllers.common.kinds import ATTACHMENT, CONFIG_MAP, DEPLOYMENT, POD, SCC, SECRET, SERVICE
+from controllers.common.nodesets import NODE_SET
+from controllers.common.rbac import RBAC_CONDITIONS, RBAC_KINDS, apply_rbac
+from controllers.common.topology import release_topologies, use_topology
+from controllers.instanceha import inputs, networks, objects
+from controllers.instanceha.keys import keep_heartbeat_keys
+from kubewright import Context, Json, Keep, Permission, Terminal, Waiting, digest, rolled_out
+
+
+class InstanceHaController(OpenStackController[InstanceHa]):
+    owns = (*RBAC_KINDS, CONFIG_MAP, SECRET, SERVICE, DEPLOYMENT)
+    reads = (POD, ATTACHMENT, NODE_SET, SCC)
+    edits = (Topology,)
+    permissions = (Permission("", ["events"], ["create", "patch"]),)
+    finalizer = "openstack.org/instanceha"
+    conditions = (
+        *RBAC_CONDITIONS,
+        "InputReady",
+        "TLSInputReady",
+        "CreateServiceReady",
+        "NetworkAttachmentsReady",
+        "DeploymentReady",
+    )
+
+    async def finalize(self, ha: InstanceHa, ctx: Context) -> None:
+        await release_topologies(ha, ctx)
+
+    async def reconcile(self, ha: InstanceHa, ctx: Context) -> None:
+        ha.spec.fill_defaults()  # the webhooks may be off
+        await apply_rbac(ctx, objects.account_name(ha), ha.namespace, self.permissions)
+
+        with step(ctx, "InputReady"):
+            await _refuse_second_agent(ha, ctx)
+            credentials = await inputs.credentials(ha, ctx)
+        with step(ctx, "TLSInputReady"):
+            certificate, trusted = await inputs.tls(ha, ctx)
+
+        config = await ctx.apply(objects.default_config(ha), once=True, keep=Keep.SHARED)
+        program = await ctx.apply(objects.program(ha))
+        keys = await keep_heartbeat_keys(ha, ctx)
+        with step(ctx, "CreateServiceReady"):
+            await ctx.apply(objects.service(ha))
+        with step(ctx, "NetworkAttachmentsReady"):
+            await networks.require_definitions(ha, ctx)
+
+        pod = objects.PodInputs(
+            image=await inputs.image(ha, ctx),
+            certificate=certificate,
+            config_hash=digest(credentials, trusted, config.get("data"), program["data"], keys),
+            placement=await use_topology(ha, ctx, objects.selector(ha), {}),
+            openshift=await ctx.serves(SCC),
+        )
+        with step(ctx, "DeploymentReady"):
+            if not rolled_out(await _deploy(ha, pod, ctx)):
+                raise Waiting("Deployment in progress")
+        with step(ctx, "NetworkAttachmentsReady"):
+            await networks.publish_addresses(ha, ctx)
+
+
+async def _refuse_second_agent(ha: InstanceHa, ctx: Context) -> None:
+    """Two objects that are submitted at once can both pass admission."""
+    same = [
+        each for each in await ctx.list(InstanceHa) if each.spec.open_stack_cloud == ha.spec.open_stack_cloud
+    ]
+    deployed = [each for each in same if await own_child(each, ctx, DEPLOYMENT, each.name)]
+    first = min(deployed or same or [ha], key=lambda each: (each.metadata.creation_timestamp, each.name))
+    if first.name != ha.name:
+        raise Terminal(f"InstanceHa {first.name} already guards {ha.spec.open_stack_cloud}")
+
+
+async def _deploy(ha: InstanceHa, pod: objects.PodInputs, ctx: Context) -> Json:
+    present = await own_child(ha, ctx, DEPLOYMENT, ha.name)
+    if present and present["spec"]["selector"].get("matchLabels", {}).get("service") != ha.name:
+        await ctx.delete(present)
+    return await ctx.apply(objects.deployment(ha, pod))
