@@ -4,11 +4,8 @@ kind: Kustomization
 resources:
 - bases/aks.cattle.io_aksclusterconfigs.yaml
 - bases/cache.jhouse.com_nfsprovisioners.yaml
-<<<<<<< HEAD
 - bases/cloudflow.lightbend.com_cloudflowapplications.yaml
-=======
 - bases/instanceha.openstack.org_instancehas.yaml
->>>>>>> 12f1163 (Add InstanceHa and its agent)
 - bases/memcached.openstack.org_memcacheds.yaml
 - bases/network.openstack.org_bgpconfigurations.yaml
 - bases/network.openstack.org_dnsdata.yaml

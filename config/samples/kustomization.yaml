@@ -4,11 +4,8 @@ kind: Kustomization
 resources:
 - aks_v1_aksclusterconfig.yaml
 - cache_v1alpha1_nfsprovisioner.yaml
-<<<<<<< HEAD
 - cloudflow_v1alpha1_cloudflowapplication.yaml
-=======
 - instanceha_v1beta1_instanceha.yaml
->>>>>>> 12f1163 (Add InstanceHa and its agent)
 - memcached_v1beta1_memcached.yaml
 - network_v1beta1_bgpconfiguration.yaml
 - network_v1beta1_dnsdata.yaml

@@ -515,16 +515,11 @@ webhooks:
   sideEffects: None
   failurePolicy: Fail
   timeoutSeconds: 10
-<<<<<<< HEAD
 - name: vcloudflowapplication-v1alpha1.kb.io
-=======
-- name: vinstanceha-v1beta1.kb.io
->>>>>>> 12f1163 (Add InstanceHa and its agent)
   clientConfig:
     service:
       name: kubewright-webhook-service
       namespace: kubewright-system
-<<<<<<< HEAD
       path: /validate-cloudflow-lightbend-com-v1alpha1-cloudflowapplication
   rules:
   - apiGroups:
@@ -533,7 +528,19 @@ webhooks:
     - v1alpha1
     resources:
     - cloudflowapplications
-=======
+    operations:
+    - CREATE
+    - UPDATE
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  failurePolicy: Fail
+  timeoutSeconds: 10
+- name: vinstanceha-v1beta1.kb.io
+  clientConfig:
+    service:
+      name: kubewright-webhook-service
+      namespace: kubewright-system
       path: /validate-instanceha-openstack-org-v1beta1-instanceha
   rules:
   - apiGroups:
@@ -542,7 +549,6 @@ webhooks:
     - v1beta1
     resources:
     - instancehas
->>>>>>> 12f1163 (Add InstanceHa and its agent)
     operations:
     - CREATE
     - UPDATE

@@ -10,6 +10,7 @@ from apis.rabbitmq.v1beta1.rabbitmq import (
 )
 from apis.rabbitmq.v1beta1.rabbitmqpolicy import RabbitMQPolicy
 from apis.topology.v1beta1.topology import Topology
+from controllers.common.children import own_child, retire
 from controllers.common.conditions import OpenStackController, step
 from controllers.common.kinds import CONFIG_MAP, DISRUPTION_BUDGET, NODE, POD, SECRET, SERVICE, STATEFUL_SET
 from controllers.common.rbac import RBAC_CONDITIONS, RBAC_KINDS, USE_NONROOT_SCC, apply_rbac
@@ -86,8 +87,7 @@ class RabbitMqController(OpenStackController[RabbitMq]):
 
 
 async def _own_servers(cluster: RabbitMq, ctx: Context) -> Json | None:
-    found = await ctx.get(STATEFUL_SET, services.server_name(cluster))
-    return found if found and is_child_of(found, cluster) else None
+    return await own_child(cluster, ctx, STATEFUL_SET, services.server_name(cluster))
 
 
 async def _tls_inputs(cluster: RabbitMq, ctx: Context) -> list[object]:
@@ -124,9 +124,7 @@ async def _complete(cluster: RabbitMq, ctx: Context) -> None:
     if several and cluster.queue_type == "Mirrored":
         await ctx.apply(services.mirroring_policy(cluster))
     if cluster.status.proxy_required:
-        script = await ctx.get(CONFIG_MAP, f"{cluster.name}-proxy-script")
-        if script and is_child_of(script, cluster):
-            await ctx.delete(script)
+        await retire(cluster, ctx, CONFIG_MAP, f"{cluster.name}-proxy-script")
     with step(ctx, "CreateServiceReady"):
         await _expose_pods(cluster, ctx)
 
@@ -141,11 +139,8 @@ async def _expose_pods(cluster: RabbitMq, ctx: Context) -> None:
     if pending := [each["metadata"]["name"] for each in made if _lacks_address(each)]:
         raise Waiting(f"Create service in progress: no address yet for {', '.join(pending)}")
     hostnames = [f"{each['metadata']['name']}.{cluster.namespace}.svc" for each in made]
-    # Those that an earlier operator made bear none of our marks, so they would not be pruned.
     for dropped in set(cluster.status.service_hostnames) - set(hostnames):
-        service = await ctx.get(SERVICE, dropped.partition(".")[0])
-        if service and is_child_of(service, cluster):
-            await ctx.delete(service)
+        await retire(cluster, ctx, SERVICE, dropped.partition(".")[0])
     cluster.status.service_hostnames = hostnames
 
 

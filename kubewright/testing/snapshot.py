@@ -15,7 +15,7 @@ Snapshot = dict[str, Any]
 
 _UID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)")
-HASH = re.compile(r"\b[0-9a-f]{8,}\b")
+_HASH = re.compile(r"\b[0-9a-f]{8,}\b")
 _SET_ASIDE = {
     "resourceVersion",
     "generation",
@@ -33,7 +33,7 @@ def take_snapshot(objects: list[Json], namespace: str, reconciled: set[str], out
     counts: Counter[str] = Counter()
     for obj in sorted(objects, key=lambda obj: (obj["metadata"]["creationTimestamp"], key_of(obj))):
         name = f"{obj['kind']} {obj['metadata'].get('generateName') or obj['metadata']['name']}"
-        counts[name := HASH.sub("<hash>", name.replace(namespace, "<namespace>"))] += 1
+        counts[name := _HASH.sub("<hash>", name.replace(namespace, "<namespace>"))] += 1
         names[obj["metadata"]["uid"]] = name + (f"#{counts[name]}" if counts[name] > 1 else "")
 
     def plain(text: Any) -> Any:

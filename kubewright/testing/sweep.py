@@ -2,9 +2,11 @@
 
 import asyncio
 import random
+import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, starmap
 from typing import Any, NamedTuple
 
 from aiohttp import web
@@ -17,7 +19,7 @@ from kubewright.testing.cluster import LocalCluster
 from kubewright.testing.harness import RunningManager
 from kubewright.testing.kube import Kube, is_ready
 from kubewright.testing.proxy import Forward, Request
-from kubewright.testing.snapshot import HASH, Expectation, Snapshot, take_snapshot
+from kubewright.testing.snapshot import Expectation, Snapshot, take_snapshot
 from kubewright.testing.waiting import eventually
 
 LAG_SECONDS = 0.2
@@ -31,6 +33,19 @@ class Write(NamedTuple):
 
     def __str__(self) -> str:
         return f"`{self.what}` (number {self.nth} of its like during {self.phase})"
+
+
+class Numbering:
+    """Names writes so that they can be found again in another run, where generated names differ."""
+
+    def __init__(self, recurring: Collection[str]) -> None:
+        self._recurring = recurring
+        self._counts: Counter[tuple[str, str]] = Counter()
+
+    def __call__(self, phase: str, what: str) -> Write:
+        what = what if what in self._recurring else re.sub(r"/[^/]+", "/<generated>", what, count=1)
+        self._counts[phase, what] += 1
+        return Write(phase, what, self._counts[phase, what])
 
 
 @dataclass(frozen=True)
@@ -48,6 +63,7 @@ class Disturbance:
     crashes: dict[Write, str] = field(default_factory=dict)
     """Whether to die "before" or "after" the write, or to survive "losing the reply to" it."""
     lag: float = 0
+    recurring: Collection[str] = ()
 
     def __str__(self) -> str:
         points = [
@@ -88,15 +104,14 @@ class Sweep:
         scenario = Scenario(obj, edit, given, settled, outside, timeout)
         first, second = (self._run(scenario, Disturbance(), None) for _ in range(2))
         expected = Expectation(first.snapshot, second.snapshot)
-        writes = list(dict.fromkeys(first.writes + second.writes))
+        recurring = {what for _, what in first.writes} & {what for _, what in second.writes}
+        numbered = (starmap(Numbering(recurring), run.writes) for run in (first, second))
+        writes = list(dict.fromkeys(chain(*numbered)))
         assert writes, "the manager wrote nothing, so there is nothing to sweep; is its controller running?"
         points = [(write, when) for write in writes for when in ("before", "after", "losing the reply to")]
-        if self.full:
-            disturbances = [Disturbance({write: when}) for write, when in points]
-        else:
-            disturbances = [
-                Disturbance(dict(random.Random(self._seed).sample(points, min(SAMPLE_SIZE, len(points)))))
-            ]
+        sample = random.Random(self._seed).sample(points, min(SAMPLE_SIZE, len(points)))
+        chosen = [[point] for point in points] if self.full else [sample]
+        disturbances = [Disturbance(dict(crashes), recurring=recurring) for crashes in chosen]
         for disturbance in [*disturbances, Disturbance(lag=LAG_SECONDS)]:
             self._run(scenario, disturbance, expected)
 
@@ -124,11 +139,11 @@ class _Run:
         kube: Kube,
     ) -> None:
         self.phase = "set-up"
-        self.writes: list[Write] = []
+        self.writes: list[tuple[str, str]] = []
         self.snapshot: Snapshot = {}
         self._scenario, self._disturbance, self._expected = scenario, disturbance, expected
         self._manager, self._kube = manager, kube
-        self._counts: Counter[tuple[str, str]] = Counter()
+        self._number = Numbering(disturbance.recurring)
         self._made: list[Json] = []
         self._restarts: set[asyncio.Future[None]] = set()
 
@@ -158,10 +173,9 @@ class _Run:
     async def _on_write(self, request: Request, forward: Forward) -> web.StreamResponse:
         if self._restarts:  # a dying manager's request is cancelled here, when its connection closes
             await asyncio.wait(self._restarts)
-        what = HASH.sub("<hash>", str(request).replace(self._kube.namespace, "<namespace>"))
-        self._counts[self.phase, what] += 1
-        self.writes.append(write := Write(self.phase, what, self._counts[self.phase, what]))
-        if not (when := self._disturbance.crashes.get(write)):
+        what = str(request).replace(self._kube.namespace, "<namespace>")
+        self.writes.append((self.phase, what))
+        if not (when := self._disturbance.crashes.get(self._number(self.phase, what))):
             return await forward()
         if when != "before":
             await forward()

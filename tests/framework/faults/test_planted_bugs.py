@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import pytest
 
-from kubewright import Controller
+from kubewright import Controller, Keep
 from kubewright.testing import consistently, eventually
 from tests.framework.widgets import CONFIG_MAP, SECRET, Widget, controller, widget
 
@@ -38,6 +38,15 @@ class DrawsAgain(Controller[Widget]):
         await ctx.apply(SECRET.new("login", stringData={"password": secrets.token_hex()}))
 
 
+class NamesAtRandom(Controller[Widget]):
+    owns = (CONFIG_MAP,)
+
+    async def reconcile(self, obj, ctx):
+        if not await ctx.list(CONFIG_MAP):
+            outside[obj.namespace].append("a machine")
+            await ctx.apply(CONFIG_MAP.new(secrets.token_hex()), keep=Keep.WITH_OWNER)
+
+
 class Loops(Controller[Widget]):
     async def reconcile(self, obj, ctx):
         obj.status.note = secrets.token_hex()
@@ -62,8 +71,12 @@ class Loops(Controller[Widget]):
         pytest.param(
             r"most frequent writes(.*)update widgets/w/status", marks=pytest.mark.controllers.with_args(Loops)
         ),
+        pytest.param(
+            r"a crash before `patch configmaps/<generated>`",
+            marks=pytest.mark.controllers.with_args(NamesAtRandom),
+        ),
     ],
-    ids=["state in memory", "effect recorded late", "password drawn again", "hot loop"],
+    ids=["state in memory", "effect recorded late", "password drawn again", "hot loop", "generated name"],
 )
 def test_the_sweep_finds(sweep, report):
     sweep.full = True
