@@ -1,7 +1,9 @@
 """Sets CouchDB up for OpenWhisk: users, databases, views, and the first namespaces."""
 
+import time
+
 from .views import ACTIVATIONS, DESIGNS, METADATA, SUBJECTS, WHISKS
-from .web import CouchDB, Json, segment
+from .web import CouchDB, Json, Refused, segment
 
 _COMPACTION = '[{db_fragmentation, "60%"}, {view_fragmentation, "60%"}]'
 _CONFIG = "/_node/_local/_config"
@@ -28,12 +30,19 @@ def main(settings: Json) -> None:
 
 
 def _ensure_user(couch: CouchDB, name: str, password: str) -> None:
+    def signs_in() -> bool:
+        return CouchDB(couch.url, name, password).call("GET", "/_session", absent=[401, 403]) is not None
+
     path = f"/_users/{segment(f'org.couchdb.user:{name}')}"
-    present = couch.get(path)
-    if not (present and CouchDB(couch.url, name, password).call("GET", "/_session", absent=[401, 403])):
-        couch.call(
-            "PUT", path, {"type": "user", "name": name, "roles": []} | present | {"password": password}
-        )
+    if (present := couch.get(path)) and signs_in():
+        return
+    couch.call("PUT", path, {"type": "user", "name": name, "roles": []} | present | {"password": password})
+    # CouchDB's cache of users may go on with the old password for some seconds.
+    for pause in (0.2, 0.5, 1, 2, 2, 5, 10, 20, 30):
+        if signs_in():
+            return
+        time.sleep(pause)
+    raise Refused(f"CouchDB does not accept the new password of {name}")
 
 
 def _ensure_database(couch: CouchDB, name: str, members: Json) -> None:
