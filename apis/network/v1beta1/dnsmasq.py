@@ -1,12 +1,11 @@
-from typing import Annotated, Literal
-
-from pydantic import Field
+from typing import Literal
 
 from apis.common.conditions import READY_COLUMNS, Condition
 from apis.common.images import default_image
+from apis.common.services import ServiceMetadata, ServiceSettings
 from apis.common.types import TopologyRef
 from apis.network.v1beta1.types import API_VERSION
-from kubewright import AtomicList, Int32, Int64, Model, Resource, omitempty
+from kubewright import Int32, Int64, Model, Resource, omitempty
 
 OptionKey = Literal[
     "server", "rev-server", "srv-host", "txt-record", "ptr-record", "rebind-domain-ok", "naptr-record",
@@ -24,55 +23,11 @@ class Option(Model):
     """Joined by commas. Empty for an option that takes no value."""
 
 
-class ServiceMetadata(Model):
-    """Added to the Service's own."""
-
-    annotations: dict[str, str] = omitempty(dict)
-    """Such as those that choose a load balancer's address."""
-    labels: dict[str, str] = omitempty(dict)
-    """They do not change which pods it selects."""
-
-
-class ClientIPAffinity(Model):
-    """Keeps a client with one pod."""
-
-    timeout_seconds: Int32 | None = None
-    """For how long."""
-
-
-class SessionAffinityConfig(Model):
-    """The details of sessionAffinity."""
-
-    client_ip: ClientIPAffinity | None = Field(None, alias="clientIP")
-
-
-class ServiceSpec(Model):
-    """Fields of the Service's spec, with their usual meaning."""
-
-    type: str = omitempty("")
-    """ClusterIP, which is the default, NodePort, LoadBalancer or ExternalName."""
-    external_name: str = omitempty("")
-    """The target of an ExternalName Service."""
-    external_traffic_policy: str = omitempty("")
-    """Cluster or Local."""
-    internal_traffic_policy: str = omitempty("")
-    """Cluster or Local."""
-    ip_family_policy: str = omitempty("")
-    """SingleStack, PreferDualStack or RequireDualStack."""
-    load_balancer_class: str = omitempty("")
-    """Which load balancer serves it."""
-    load_balancer_source_ranges: Annotated[list[str], AtomicList] = omitempty(list)
-    """The CIDRs of the clients that the load balancer lets in."""
-    session_affinity: str = omitempty("")
-    """ClientIP or None."""
-    session_affinity_config: SessionAffinityConfig | None = None
-
-
 class ServiceOverride(Model):
     """Changes to the Service."""
 
     metadata: ServiceMetadata = omitempty(ServiceMetadata)
-    spec: ServiceSpec = omitempty(ServiceSpec)
+    spec: ServiceSettings = omitempty(ServiceSettings)
 
 
 class Override(Model):

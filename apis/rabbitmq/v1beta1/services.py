@@ -4,53 +4,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from apis.common.services import ServiceMetadata, ServiceSettings
 from kubewright import AtomicList, AtomicMap, Int32, IntOrString, ListMap, Model, omitempty
 
 Texts = Annotated[list[str], AtomicList]
-
-
-class ServiceMetadata(Model):
-    """Metadata that wins over the operator's."""
-
-    annotations: dict[str, str] = omitempty(dict)
-    """Added to the Service's annotations."""
-    labels: dict[str, str] = omitempty(dict)
-    """Added to the Service's labels."""
-
-
-class ClientAffinity(Model):
-    """Stickiness by the client's address."""
-
-    timeout_seconds: Int32 | None = None
-    """How long a client stays with one pod."""
-
-
-class SessionAffinityConfig(Model):
-    """Details of session affinity."""
-
-    client_ip: ClientAffinity | None = Field(None, alias="clientIP")
-
-
-class ServiceSettings(Model):
-    """The fields of a Service's spec that can be overridden."""
-
-    type: str = omitempty("")
-    """ClusterIP, NodePort, LoadBalancer or ExternalName."""
-    external_name: str = omitempty("")
-    """The DNS name behind an ExternalName Service."""
-    external_traffic_policy: str = omitempty("")
-    """Cluster or Local, for traffic from outside."""
-    internal_traffic_policy: str = omitempty("")
-    """Cluster or Local, for traffic from pods."""
-    ip_family_policy: str = omitempty("")
-    """SingleStack, PreferDualStack or RequireDualStack."""
-    load_balancer_class: str = omitempty("")
-    """Which implementation provides the load balancer."""
-    load_balancer_source_ranges: Texts = omitempty(list)
-    """The networks that may use the load balancer."""
-    session_affinity: str = omitempty("")
-    """ClientIP or None."""
-    session_affinity_config: SessionAffinityConfig | None = None
 
 
 class ServicePort(Model):

@@ -800,16 +800,16 @@ spec:
                     type: object
                     properties:
                       metadata:
-                        description: Metadata that wins over the operator's.
+                        description: Added to the Service's own.
                         type: object
                         properties:
                           annotations:
-                            description: Added to the Service's annotations.
+                            description: Such as those that choose a load balancer's address.
                             type: object
                             additionalProperties:
                               type: string
                           labels:
-                            description: Added to the Service's labels.
+                            description: They do not change which pods it selects.
                             type: object
                             additionalProperties:
                               type: string
@@ -818,25 +818,25 @@ spec:
                         type: object
                         properties:
                           type:
-                            description: ClusterIP, NodePort, LoadBalancer or ExternalName.
+                            description: ClusterIP, which is the default, NodePort, LoadBalancer or ExternalName.
                             type: string
                           externalName:
-                            description: The DNS name behind an ExternalName Service.
+                            description: The target of an ExternalName Service.
                             type: string
                           externalTrafficPolicy:
-                            description: Cluster or Local, for traffic from outside.
+                            description: Cluster or Local.
                             type: string
                           internalTrafficPolicy:
-                            description: Cluster or Local, for traffic from pods.
+                            description: Cluster or Local.
                             type: string
                           ipFamilyPolicy:
                             description: SingleStack, PreferDualStack or RequireDualStack.
                             type: string
                           loadBalancerClass:
-                            description: Which implementation provides the load balancer.
+                            description: Which load balancer serves it.
                             type: string
                           loadBalancerSourceRanges:
-                            description: The networks that may use the load balancer.
+                            description: The CIDRs of the clients that the load balancer lets in.
                             type: array
                             items:
                               type: string
@@ -845,15 +845,15 @@ spec:
                             description: ClientIP or None.
                             type: string
                           sessionAffinityConfig:
-                            description: Details of session affinity.
+                            description: The details of sessionAffinity.
                             type: object
                             properties:
                               clientIP:
-                                description: Stickiness by the client's address.
+                                description: Keeps a client with one pod.
                                 type: object
                                 properties:
                                   timeoutSeconds:
-                                    description: How long a client stays with one pod.
+                                    description: For how long.
                                     type: integer
                                     format: int32
                           allocateLoadBalancerNodePorts:
@@ -936,43 +936,43 @@ spec:
                       type: object
                       properties:
                         metadata:
-                          description: Metadata that wins over the operator's.
+                          description: Added to the Service's own.
                           type: object
                           properties:
                             annotations:
-                              description: Added to the Service's annotations.
+                              description: Such as those that choose a load balancer's address.
                               type: object
                               additionalProperties:
                                 type: string
                             labels:
-                              description: Added to the Service's labels.
+                              description: They do not change which pods it selects.
                               type: object
                               additionalProperties:
                                 type: string
                         spec:
-                          description: The fields of a Service's spec that can be overridden.
+                          description: Fields of the Service's spec, with their usual meaning.
                           type: object
                           properties:
                             type:
-                              description: ClusterIP, NodePort, LoadBalancer or ExternalName.
+                              description: ClusterIP, which is the default, NodePort, LoadBalancer or ExternalName.
                               type: string
                             externalName:
-                              description: The DNS name behind an ExternalName Service.
+                              description: The target of an ExternalName Service.
                               type: string
                             externalTrafficPolicy:
-                              description: Cluster or Local, for traffic from outside.
+                              description: Cluster or Local.
                               type: string
                             internalTrafficPolicy:
-                              description: Cluster or Local, for traffic from pods.
+                              description: Cluster or Local.
                               type: string
                             ipFamilyPolicy:
                               description: SingleStack, PreferDualStack or RequireDualStack.
                               type: string
                             loadBalancerClass:
-                              description: Which implementation provides the load balancer.
+                              description: Which load balancer serves it.
                               type: string
                             loadBalancerSourceRanges:
-                              description: The networks that may use the load balancer.
+                              description: The CIDRs of the clients that the load balancer lets in.
                               type: array
                               items:
                                 type: string
@@ -981,15 +981,15 @@ spec:
                               description: ClientIP or None.
                               type: string
                             sessionAffinityConfig:
-                              description: Details of session affinity.
+                              description: The details of sessionAffinity.
                               type: object
                               properties:
                                 clientIP:
-                                  description: Stickiness by the client's address.
+                                  description: Keeps a client with one pod.
                                   type: object
                                   properties:
                                     timeoutSeconds:
-                                      description: How long a client stays with one pod.
+                                      description: For how long.
                                       type: integer
                                       format: int32
                     x-kubernetes-list-type: atomic

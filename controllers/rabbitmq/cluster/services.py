@@ -1,8 +1,9 @@
 """The objects around a RabbitMq's pods, as pure functions of it."""
 
+from apis.common.services import ServiceSettings
 from apis.rabbitmq.v1beta1.rabbitmq import RabbitMq
 from apis.rabbitmq.v1beta1.rabbitmqpolicy import RabbitMQPolicy, RabbitMQPolicySpec
-from apis.rabbitmq.v1beta1.services import ClientService, PodService, ServiceSettings
+from apis.rabbitmq.v1beta1.services import ClientService, PodService
 from controllers.common.kinds import DISRUPTION_BUDGET, SERVICE
 from kubewright import Json, ObjectMeta
 
