@@ -5,16 +5,19 @@ wherever the object has not been edited meanwhile.
 """
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, ClassVar, Generic, TypeVar
 
 import orjson
 import structlog
+from pydantic import ValidationError
 
 from kubewright.model.base import Json, Model
+from kubewright.model.errors import InputError, field_errors
 from kubewright.model.lenient import parse_leniently
 from kubewright.model.markers import PreserveUnknown
 from kubewright.model.merge import MISSING, fit
-from kubewright.model.objects import kind_of, type_argument
+from kubewright.model.objects import kind_of, parse, type_argument
 from kubewright.model.resource import Resource
 
 log = structlog.get_logger()
@@ -56,6 +59,9 @@ class Converter:
         objects, wanted = request["objects"], request["desiredAPIVersion"]
         try:
             response["convertedObjects"] = [self.convert(obj, wanted) for obj in objects]
+        except InputError as error:
+            log.warning("conversion failed", error=str(error))
+            response["result"] = {"status": "Failure", "message": str(error)}
         except Exception as error:
             log.exception("conversion failed")
             response["result"] = {"status": "Failure", "message": f"{type(error).__name__}: {error}"}
@@ -97,13 +103,28 @@ def _prune(value: Any) -> None:
             _prune(item)
 
 
+@contextmanager
+def _blaming_faults(obj: Json, model: type[Resource[Any, Any]]) -> Iterator[None]:
+    """The API server converts before it checks the schema, so a conversion may trip over a bad object."""
+    try:
+        yield
+    except Exception:
+        try:
+            parse(model, obj)
+        except ValidationError as error:
+            name = obj["metadata"].get("name", "")
+            raise InputError(f'{obj["kind"]} "{name}" is invalid: {field_errors(error)}') from None
+        raise
+
+
 def _losslessly(obj: Json, conversion: Conversion[Any, Any], *, to_hub: bool) -> Json:
     remainders = _remainders(obj)
-    result = _once(obj, conversion, to_hub)
-    origin, destination = (side["apiVersion"].rpartition("/")[2] for side in (obj, result))
-    for loss in remainders.pop(f"{destination}<{origin}", ()):
-        _restore(result, loss)
-    back = _once(result, conversion, not to_hub)
+    with _blaming_faults(obj, conversion.spoke if to_hub else conversion.hub):
+        result = _once(obj, conversion, to_hub)
+        origin, destination = (side["apiVersion"].rpartition("/")[2] for side in (obj, result))
+        for loss in remainders.pop(f"{destination}<{origin}", ()):
+            _restore(result, loss)
+        back = _once(result, conversion, not to_hub)
     content = [{key: value for key, value in side.items() if key not in _ENVELOPE} for side in (obj, back)]
     remainders[f"{origin}<{destination}"] = list(_losses([], *content))
     annotations = {k: v for k, v in result["metadata"].pop("annotations", {}).items() if k != REMAINDER}

@@ -179,7 +179,8 @@ class _Session:
         self._console.print(table)
         if unsettled:
             wanted = [
-                f"{sample.file.name}: {sample.obj['kind']} did not reach {sample.expect}"
+                f"{sample.file.name}: {sample.obj['kind']} {sample.obj['metadata']['name']} "
+                + ("was refused" if sample.state == "refused" else f"did not reach {sample.expect}")
                 for sample in unsettled
             ]
             log = self._manager.tail() if self._manager else ""

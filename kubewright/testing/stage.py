@@ -2,9 +2,12 @@
 
 import importlib
 import pkgutil
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from importlib.machinery import ModuleSpec
+from importlib.util import module_from_spec
 from pathlib import Path
 
 from kubewright.model.errors import InputError
@@ -25,11 +28,18 @@ class Stage:
 
 @contextmanager
 def stand_ins(root: Path, stage: Stage) -> Iterator[None]:
+    if (root / "dev").is_dir() and not (root / "dev/__init__.py").exists():
+        # A bare folder would lose to any installed package called `dev`, such as a kubewright checkout's.
+        spec = ModuleSpec("dev", None, is_package=True)
+        spec.submodule_search_locations = [str(root / "dev")]
+        sys.modules["dev"] = module_from_spec(spec)
     with ExitStack() as stack:
         for module in pkgutil.iter_modules([str(root / "dev")]):
             try:
                 if hook := getattr(importlib.import_module(f"dev.{module.name}"), "stand_in", None):
-                    stack.enter_context(hook(stage))
+                    if not hasattr(context := hook(stage), "__enter__"):
+                        raise TypeError("stand_in must be a plain `def` under @contextlib.contextmanager")
+                    stack.enter_context(context)
             except Exception as error:
                 raise InputError(f"dev/{module.name}.py: {type(error).__name__}: {error}") from None
         yield

@@ -91,4 +91,10 @@ def test_once_fails_on_a_sample_that_is_refused(shop):
     shop.edit("config/samples/cache_v1_cache.yaml", "message:", "mesage:")
     done = shop.run("dev", "--once", "--timeout", "1")
     assert done.returncode == 1
-    assert "mesage" in done.stdout and "cache_v1_cache.yaml: Cache did not reach Ready=True" in done.stderr
+    assert "mesage" in done.stdout and "cache_v1_cache.yaml: Cache cache-sample was refused" in done.stderr
+
+
+def test_a_stand_in_that_is_no_context_manager_is_explained(shop):
+    shop.write("dev/provider.py", "def stand_in(stage):\n    yield\n")
+    message = shop.refused("dev", "--once")
+    assert "dev/provider.py" in message and "@contextlib.contextmanager" in message

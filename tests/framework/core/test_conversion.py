@@ -1,3 +1,4 @@
+import asyncio
 from pathlib import Path
 
 import pytest
@@ -82,3 +83,18 @@ def test_a_round_trip_is_lossless(spec):
     converter, original = Converter([Minutes()]), kind_of(New).new("t", spec=spec)
     there = converter.convert(original, kind_of(Old).api_version)
     assert converter.convert(there, kind_of(New).api_version) == original
+
+
+@pytest.mark.parametrize(
+    ("seconds", "message"),
+    [("soon", 'Timer "t" is invalid: spec.seconds: Invalid value'), (0, "ZeroDivisionError")],
+)
+def test_a_failure_is_blamed_on_the_object_only_if_that_is_invalid(seconds, message):
+    class Fragile(Conversion[Old, New]):
+        def from_hub(self, new, old):
+            old.spec.minutes = 60 // new.spec.seconds
+
+    timer = kind_of(New).new("t", spec={"seconds": seconds})
+    request = {"uid": "u", "objects": [timer], "desiredAPIVersion": kind_of(Old).api_version}
+    result = asyncio.run(Converter([Fragile()]).review({"request": request}))["response"]["result"]
+    assert result["status"] == "Failure" and result["message"].startswith(message)
