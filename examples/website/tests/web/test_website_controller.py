@@ -1,0 +1,50 @@
+import pytest
+from kubewright.testing import condition
+
+from dev.provider import TOKEN, Provider
+
+KIND = "Website.web.example.com/v1"
+
+
+@pytest.fixture(autouse=True)
+def provider(monkeypatch):
+    provider = Provider()
+    with provider.serve() as url:
+        monkeypatch.setenv("DNS_API_URL", url)
+        yield provider
+
+
+def test_the_record_follows_the_website(kube, manager, sample, provider, namespace):
+    kube.create(sample("Secret"))
+    made = kube.create(sample(KIND))
+    address = kube.wait(KIND, "blog")["status"]["address"]
+    record = {"host": f"blog.{namespace}.example.com", "target": address, "ttl": 300}
+    assert provider.records == {f"{namespace}.blog": record}
+    manager.assert_stable(made)
+
+    kube.delete("Secret", "dns-token", wait=False)  # it stays for as long as the record needs it
+    kube.delete(KIND, "blog", wait=True)
+    assert provider.records == {}
+    kube.wait_gone("Secret", "dns-token")
+
+
+def test_a_wrong_token_is_reported_until_it_is_corrected(kube, manager, sample):
+    kube.create(sample("Secret") | {"stringData": {"token": "expired"}})
+    kube.create(sample(KIND))
+    kube.wait(KIND, "blog", lambda obj: condition(obj, "Published")["reason"] == "ProviderRefused")
+    kube.patch("Secret", "dns-token", {"stringData": {"token": TOKEN}})
+    kube.wait(KIND, "blog")
+
+
+def test_a_website_that_never_had_a_token_can_be_deleted(kube, manager, sample):
+    kube.create(sample(KIND))
+    kube.wait(KIND, "blog", lambda obj: condition(obj, "Published")["status"] == "False")
+    kube.delete(KIND, "blog", wait=True)
+
+
+def test_a_crash_at_any_write_changes_nothing(sweep, sample, provider):
+    def records(namespace):
+        return [record for key, record in provider.records.copy().items() if key.startswith(f"{namespace}.")]
+
+    edit = {"spec": {"host": "news.example.com", "replicas": 1}}
+    sweep(sample(KIND), given=[sample("Secret")], edit=edit, outside=records)

@@ -1,0 +1,14 @@
+HUB = "Website.web.example.com/v1"
+SPOKE = "Website.web.example.com/v1alpha1"
+
+
+def test_the_flat_settings_become_nested(kube, sample):
+    kube.create(sample(SPOKE))
+    assert kube.get(HUB, "archive")["spec"]["dns"] == {"tokenSecret": "dns-token", "ttl": "1m30s"}
+
+
+def test_an_edit_in_the_old_version_keeps_the_replicas(kube, sample):
+    kube.create(sample(HUB))
+    kube.patch(SPOKE, "blog", {"spec": {"ttlSeconds": 45}})
+    spec = kube.get(HUB, "blog")["spec"]
+    assert (spec["replicas"], spec["dns"]["ttl"]) == (2, "45s")
