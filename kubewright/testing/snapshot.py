@@ -33,6 +33,8 @@ def take_snapshot(objects: list[Json], namespace: str, reconciled: set[str], out
     counts: Counter[str] = Counter()
     for obj in sorted(objects, key=lambda obj: (obj["metadata"]["creationTimestamp"], key_of(obj))):
         name = f"{obj['kind']} {obj['metadata'].get('generateName') or obj['metadata']['name']}"
+        if template := obj["metadata"].get("labels", {}).get("pod-template-hash"):
+            name = name.replace(template, "<hash>")  # now and then it is too short to pass for one
         counts[name := _HASH.sub("<hash>", name.replace(namespace, "<namespace>"))] += 1
         names[obj["metadata"]["uid"]] = name + (f"#{counts[name]}" if counts[name] > 1 else "")
 
