@@ -42,7 +42,7 @@ lint: venv ## Run ruff, mypy and import-linter, and check config/ for drift.
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	cd benchmarks/workload && ../../$(BIN)/mypy --strict --cache-dir=../../.mypy_cache/workload apis controllers webhooks
+	cd benchmarks/workload && ../../$(BIN)/mypy --strict --explicit-package-bases --cache-dir=../../.mypy_cache/workload .
 	$(BIN)/lint-imports
 	$(BIN)/kubewright sync --check
 

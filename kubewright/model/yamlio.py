@@ -176,7 +176,7 @@ def load_documents(text: str, source: str) -> list[Document]:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
         tab = "\t" in "".join(text.split("\n")[line : line + 1])
-        hint = "; indent with spaces, not tabs" if tab else ""
+        hint = "; indent with spaces, not tabs" if tab else "; it has no-break spaces" * ("\xa0" in text)
         raise InputError(f"{source}:{line + 1}: not valid YAML: {error.problem}{hint}") from None
     except yaml.YAMLError as error:
         raise InputError(f"{source}: not valid YAML: {str(error).splitlines()[0]}") from None

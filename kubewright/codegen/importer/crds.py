@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import Field, ValidationError
+from pydantic import Field, StrictBool, StrictFloat, StrictInt, ValidationError
 
 from kubewright.codegen.entries import Entries, Identity, quoted
 from kubewright.codegen.importer.annotations import call
@@ -37,6 +37,15 @@ class _Schema(Model):
     format: str = ""
     pattern: str = ""
     enum: list[Any] = []
+    minimum: StrictInt | StrictFloat = 0
+    maximum: StrictInt | StrictFloat = 0
+    min_length: StrictInt = 0
+    max_length: StrictInt = 0
+    min_items: StrictInt = 0
+    max_items: StrictInt = 0
+    min_properties: StrictInt = 0
+    max_properties: StrictInt = 0
+    nullable: StrictBool = False
     required: list[str] = []
     properties: "dict[str, _Schema]" = {}
     items: "_Schema | None" = None

@@ -190,6 +190,7 @@ def test_bad_files_are_refused_with_the_cause(shop):
             json.dumps(crd(a={"type": "array"})),
             "properties.spec.properties.a: Invalid value: an array needs `items`",
         ),
+        (json.dumps(crd(a={"type": "string", "maxLength": "5"})), "a.maxLength: Invalid value"),
         (json.dumps(crd("../../Evil")), "must be a name like CronJob"),
     ):
         shop.write("in.yaml", content)
