@@ -48,10 +48,14 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
 
 
 class _CapturedStderr:
-    """Follows pytest's replacements of sys.stderr."""
+    """Follows pytest's replacements of sys.stderr, and keeps out of its report between tests."""
+
+    def __init__(self, capturing: bool) -> None:
+        self._capturing = capturing
 
     def write(self, text: str) -> None:
-        sys.stderr.write(text)
+        if not (self._capturing and sys.stderr is sys.__stderr__):
+            sys.stderr.write(text)
 
     def flush(self) -> None:
         sys.stderr.flush()
@@ -74,10 +78,15 @@ def extra_crds() -> list[Json]:
 
 @pytest.fixture(scope="session")
 def cluster(
-    project: Project, extra_crds: list[Json], tmp_path_factory: pytest.TempPathFactory
+    project: Project,
+    extra_crds: list[Json],
+    tmp_path_factory: pytest.TempPathFactory,
+    pytestconfig: pytest.Config,
 ) -> Iterator[LocalCluster]:
     """A real control plane with the project's CRDs, its webhooks in force, and a simulated node."""
-    configure_logging(Options(zap_encoder="console"), _CapturedStderr())
+    configure_logging(
+        Options(zap_encoder="console"), _CapturedStderr(pytestconfig.getoption("capture") != "no")
+    )
     with LocalCluster(tmp_path_factory.mktemp("cluster")) as cluster:
         cluster.install(project, extra_crds)
         only_webhooks = {"controllers": (), "enable_webhooks": True, "webhook_port": cluster.webhook_port}
