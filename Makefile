@@ -4,7 +4,7 @@ SWEEP ?= all
 BIN := .venv/bin
 KUBECTL ?= $(BIN)/kubewright kubectl
 
-.PHONY: help venv dev test test-servers test-e2e sweep soak bench lint manifests
+.PHONY: help venv dev test test-slow test-e2e sweep soak bench lint manifests
 .PHONY: install deploy undeploy docker-build build-installer
 
 help: ## List the targets.
@@ -20,10 +20,10 @@ dev: venv ## Run a local cluster with the manager and the samples.
 	@$(BIN)/kubewright dev
 
 test: venv ## Run the tests against a local control plane.
-	$(BIN)/pytest -n 3 --dist loadfile -m "not (sweep or servers or install)"
+	$(BIN)/pytest -n 3 --dist loadfile -m "not (sweep or servers or commands)"
 
-test-servers: venv ## Run the tests that fetch real servers, or install the package.
-	$(BIN)/pytest -n 2 --dist loadfile -m "servers or install"
+test-slow: venv ## Test the commands in scratch projects, and the kinds against fetched servers.
+	$(BIN)/pytest -n 3 --dist loadfile -m "servers or commands"
 
 test-e2e: venv ## Run real pods on a real node. Needs root, or E2E_KUBECONFIG.
 	$(BIN)/python -m tests.e2e

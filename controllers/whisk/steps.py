@@ -12,7 +12,6 @@ from kubewright import (
     Failure,
     Json,
     Keep,
-    Kind,
     Permission,
     Quantity,
     Waiting,
@@ -54,12 +53,6 @@ async def provide_account(
         return
     account = {"kind": "ServiceAccount", "name": name, "namespace": site.namespace}
     await provide(site, ctx, ROLE_BINDING.new(name, roleRef=role | {"apiGroup": RBAC}, subjects=[account]))
-
-
-async def retire(site: Site, ctx: Context, kind: Kind, name: str) -> None:
-    """Delete a child that the upstream operator made, and that has no successor of its kind."""
-    if (old := await ctx.get(kind, name)) and is_child_of(old, site.whisk):
-        await ctx.delete(old)
 
 
 async def provide_claim(site: Site, ctx: Context, name: str, size: int) -> Json:

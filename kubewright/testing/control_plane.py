@@ -27,6 +27,7 @@ _CONTROLLERS = (
     "garbagecollector,namespace,serviceaccount,deployment,replicaset,statefulset,daemonset,job,cronjob,"
     "disruption,pvc-protection,clusterrole-aggregation"
 )
+_LESS_CPU = {"GOGC": "200"}
 
 
 class ControlPlane:
@@ -98,7 +99,7 @@ class ControlPlane:
         """Start, or start again, one of the cluster's processes."""
         if old := self.processes.pop(name, None):
             old.stop()
-        self.processes[name] = Process(command, self.folder / f"{name}.log")
+        self.processes[name] = Process(command, self.folder / f"{name}.log", _LESS_CPU)
 
         def started() -> Any:
             for other, process in self.processes.items():
@@ -120,8 +121,8 @@ class ControlPlane:
         flags = [
             f"--data-dir={data}",
             "--unsafe-no-fsync",
-            "--heartbeat-interval=10",
-            "--election-timeout=100",
+            "--heartbeat-interval=50",
+            "--election-timeout=250",
         ]
         flags += [f"--listen-client-urls={client}", f"--advertise-client-urls={client}"]
         flags += [f"--listen-peer-urls={peer}", f"--initial-advertise-peer-urls={peer}"]

@@ -74,8 +74,12 @@ class RunningManager:
             self._background = Background("manager")
             self._background.call(self._launch())
 
+    async def _run(self) -> None:
+        async with Client(self.cluster.config()) as self._direct:
+            await self._manager.run()
+
     async def _launch(self) -> None:
-        self._task = asyncio.create_task(self._manager.run())
+        self._task = asyncio.create_task(self._run())
         started = asyncio.create_task(self._manager.started.wait())
         await asyncio.wait([self._task, started], return_when=asyncio.FIRST_COMPLETED)
         if self._task.done():
@@ -155,8 +159,7 @@ class RunningManager:
         runners, cache = self._manager.runners.values(), self._manager.cache
         if not all(runner.idle for runner in runners):
             return False
-        async with Client(self.cluster.config()) as direct:
-            current = await asyncio.gather(*(_is_current(direct, informer) for informer in cache.running()))
+        current = await asyncio.gather(*(_is_current(self._direct, informer) for informer in cache.running()))
         return all(current) and all(runner.idle for runner in runners)
 
     def kinds(self) -> list[Kind]:

@@ -9,6 +9,7 @@ from pathlib import Path
 import typer
 from prometheus_client import REGISTRY
 
+import controllers.instanceha.agent.reporting  # noqa: F401 - for its metrics
 import kubewright
 import kubewright.manager.certificates  # for its metric
 from kubewright import testing

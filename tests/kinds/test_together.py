@@ -14,13 +14,11 @@ _ON_FIRST_USE = {
     "azure",
     "redis",
     "aiokafka",
-    "pyhocon",
     "minio",
     "pg8000",
     "bcrypt",
     "jinja2",
     "typer",
-    "rich",
 }
 
 

@@ -1,5 +1,6 @@
 """Prometheus and kube-state-metrics, and optionally Alertmanager."""
 
+from controllers.common.children import retire
 from controllers.common.kinds import CONFIG_MAP
 from controllers.whisk import objects, steps
 from controllers.whisk.components import alerting
@@ -93,7 +94,7 @@ async def _alertmanager(site: Site, ctx: Context) -> Json:
     settings = site.spec.unlisted.monitoring.alert_manager
     config = objects.secret(_ALERTS, {"alertmanager.yml": objects.as_yaml(alerting.delivery(settings))})
     await ctx.apply(config)
-    await steps.retire(site, ctx, CONFIG_MAP, _ALERTS)
+    await retire(site.whisk, ctx, CONFIG_MAP, _ALERTS)
     data = await steps.provide_claim(site, ctx, f"storage-{_ALERTS}", settings.volume_size)
     server = objects.container(
         "alertmanager",

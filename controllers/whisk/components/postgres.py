@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from controllers.common.children import retire
 from controllers.common.kinds import CONFIG_MAP, STATEFUL_SET
 from controllers.whisk import objects, steps
 from controllers.whisk.images import image
@@ -95,7 +96,7 @@ async def deploy(site: Site, ctx: Context) -> Published:
         await steps.start(site, ctx, _instance(site, index, config, passwords), adopt=True)
         for index in range(1, postgres.replicas + 1)
     ]
-    await steps.retire(site, ctx, STATEFUL_SET, _BACKUP)
+    await retire(site.whisk, ctx, STATEFUL_SET, _BACKUP)
     if postgres.backup.enabled:
         await ctx.apply(
             _backup(site, config, await steps.provide_claim(site, ctx, _BACKUP, postgres.volume_size))

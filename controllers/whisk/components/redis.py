@@ -2,6 +2,7 @@
 
 import re
 
+from controllers.common.children import retire
 from controllers.common.kinds import CONFIG_MAP
 from controllers.common.pods import CONTAINER_SECURITY
 from controllers.whisk import objects, steps
@@ -63,7 +64,7 @@ async def deploy(site: Site, ctx: Context) -> Published:
         ctx, config, objects.service(site, "redis", {"name": "redis"}, Port("redis", 6379, 30379))
     )
     version = await steps.serve(site, ctx, _server(site, config))
-    await steps.retire(site, ctx, CONFIG_MAP, "redis-cm")
+    await retire(site.whisk, ctx, CONFIG_MAP, "redis-cm")
     return version | {
         "redis_url": f"redis://nuvolaris:{password}@redis:6379",
         "redis_alt_url": f"redis://{password}@redis:6379",

@@ -1,6 +1,15 @@
+from pathlib import Path
+
 import pytest
 
 from tests.framework.cli.folder import Folder
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if Path(__file__).parent in item.path.parents:
+            item.add_marker("commands")
 
 
 @pytest.fixture

@@ -11,8 +11,6 @@ import pytest
 from tests.framework.cli.folder import Folder
 from tests.support import ROOT
 
-pytestmark = pytest.mark.install
-
 
 def run(*command, cwd=None):
     done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
