@@ -54,6 +54,7 @@ def _compare(runs: int) -> dict[str, Figures]:
         for name, results in found.items():
             print(f"{name}, run {run + 1} of {runs}", flush=True)
             results.append(uvloop.run(compare.measure(name)))
+            print({key: round(value, 2) for key, value in results[-1].items()}, flush=True)
     return {
         name: {key: statistics.median(each[key] for each in results) for key in results[0]}
         for name, results in found.items()

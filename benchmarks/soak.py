@@ -118,6 +118,8 @@ async def soak(seconds: float, seed: int) -> bool:
             stack.callback((proxy := FaultProxy(rig.cluster.server, rig.cluster.tls)).stop)
             run = Soak(rig, proxy, seed)
             await until(run.is_converged, 1)
+            await run.held()
+            proxy.expire_watches()  # a full list raises the high-water mark, once
             before = await run.held()
             await asyncio.gather(run.churn(seconds), run.disturb(seconds))
             ended = time.monotonic()

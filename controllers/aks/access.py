@@ -5,7 +5,7 @@ from apis.aks.v1 import rules
 from apis.aks.v1.aksclusterconfig import AKSClusterConfig
 from controllers.aks.arm import Credential, Place
 from controllers.common.kinds import SECRET
-from kubewright import Context, FieldErrors, Index, Terminal, digest, secret_data
+from kubewright import Context, Index, Terminal, digest, secret_data
 
 BINDING = "kubewright.io/aks-cluster"
 """`created:` or `imported:`, and a digest of where the cluster is. It outranks a spec that has changed."""
@@ -18,10 +18,8 @@ def place_of(config: AKSClusterConfig) -> Place:
 
 
 async def validate(config: AKSClusterConfig, ctx: Context) -> None:
-    errors = FieldErrors()
-    rules.check(config, errors, [pool.name for pool in config.spec.pools] if config.status.phase else ())
-    if errors.causes:
-        raise Terminal(str(errors), reason="InvalidSpec")
+    with ctx.validating() as errors:
+        rules.check(config, errors, [pool.name for pool in config.spec.pools] if config.status.phase else ())
     for name in await ctx.lookup(_BY_CLUSTER, place_of(config).name.lower()):
         other = await ctx.get(AKSClusterConfig, name) if name != config.name else None
         if other and _seniority(other) < _seniority(config):
@@ -33,10 +31,8 @@ def _seniority(config: AKSClusterConfig) -> tuple[bool, str, str]:
 
 
 async def read_credential(config: AKSClusterConfig, ctx: Context) -> Credential:
-    errors = FieldErrors()
-    rules.check_access(config, errors)
-    if errors.causes:
-        raise Terminal(str(errors), reason="InvalidSpec")
+    with ctx.validating() as errors:
+        rules.check_access(config, errors)
     namespace, name = rules.credential_of(config)
     if not (secret := await ctx.get(SECRET, name, namespace=namespace)):
         raise Terminal(f"Secret {namespace}/{name} does not exist", reason="NoCredential")

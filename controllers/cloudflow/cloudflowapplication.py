@@ -10,7 +10,7 @@ from controllers.cloudflow.rollout import Rollout
 from controllers.cloudflow.topics import Connection, operator_namespace
 from controllers.common import kinds
 from controllers.common.rbac import RBAC_KINDS
-from kubewright import Context, Controller, FieldErrors, Json, Report, Terminal
+from kubewright import Context, Controller, Json, Report
 
 
 @dataclass
@@ -36,7 +36,8 @@ class CloudflowApplicationController(Controller[CloudflowApplication]):
         memory = self._memory.setdefault(app.metadata.uid, _Memory(app.metadata.generation))
         _announce(app, memory, ctx)
         status.observe(app, await ctx.list(kinds.POD, labels={objects.APP_ID: label_value(app.spec.app_id)}))
-        _validate(app)
+        with ctx.validating() as errors:
+            rules.check(app, errors)
 
         rollout = Rollout(app, ctx, memory.brokers)
         await rollout.grant_rights()
@@ -64,10 +65,3 @@ def _announce(app: CloudflowApplication, memory: _Memory, ctx: Context) -> None:
     ):
         ctx.event("ApplicationUpdated", f"updating to {title}")
     memory.generation = app.metadata.generation
-
-
-def _validate(app: CloudflowApplication) -> None:
-    errors = FieldErrors()
-    rules.check(app, errors)
-    if errors.causes:
-        raise Terminal(str(errors), reason="InvalidSpec")

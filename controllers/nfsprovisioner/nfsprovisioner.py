@@ -12,13 +12,11 @@ from kubewright import (
     Context,
     Controller,
     Failure,
-    FieldErrors,
     Json,
     Keep,
     OwnershipConflict,
     Quantity,
     Report,
-    Terminal,
     Waiting,
     is_child_of,
     rolled_out,
@@ -42,7 +40,8 @@ class NFSProvisionerController(Controller[NFSProvisioner]):
     async def reconcile(self, nfs: NFSProvisioner, ctx: Context) -> None:
         with _refusals():
             await _observe(nfs, ctx)
-            _validate(nfs)
+            with ctx.validating(status.INVALID) as errors:
+                rules.check(nfs, errors)
             namespaces, defeat = await contest(nfs, ctx)
             if defeat:
                 raise OwnershipConflict(defeat)
@@ -87,13 +86,6 @@ def _refusals() -> Iterator[None]:
         if isinstance(error, ApiError) and error.code not in (401, 403, 422):
             raise
         raise Failure(str(error), reason=status.REFUSED, retry_after=_RETRY_REFUSAL) from error
-
-
-def _validate(nfs: NFSProvisioner) -> None:
-    errors = FieldErrors()
-    rules.check(nfs, errors)
-    if errors.causes:
-        raise Terminal(str(errors), reason=status.INVALID)
 
 
 async def _observe(nfs: NFSProvisioner, ctx: Context) -> None:

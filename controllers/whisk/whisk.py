@@ -9,7 +9,7 @@ from controllers.whisk.components import COMPONENTS, openwhisk, quota
 from controllers.whisk.detection import detect
 from controllers.whisk.kinds import CLUSTER_ISSUER, INGRESS, INGRESS_CLASS, MIDDLEWARE, OLD_MIDDLEWARE, ROUTE
 from controllers.whisk.site import Component, Site
-from kubewright import Context, Controller, FieldErrors, Permission, Report, Terminal, Waiting
+from kubewright import Context, Controller, Permission, Report, Waiting
 
 _UPSTREAM_FINALIZER = "kopf.zalando.org/KopfFinalizerMarker"
 
@@ -85,12 +85,10 @@ async def _deploy(component: Component, site: Site, ctx: Context) -> None:
 
 
 async def _validate(whisk: Whisk, ctx: Context) -> None:
-    errors = FieldErrors()
-    rules.check(whisk.spec, errors)
-    if rival := await _rival(whisk, ctx):
-        errors.forbidden("metadata.namespace", f"it already holds the Whisk {rival.name}")
-    if errors.causes:
-        raise Terminal(str(errors), reason=status.NOT_VALID)
+    with ctx.validating(status.NOT_VALID) as errors:
+        rules.check(whisk.spec, errors)
+        if rival := await _rival(whisk, ctx):
+            errors.forbidden("metadata.namespace", f"it already holds the Whisk {rival.name}")
 
 
 async def _rival(whisk: Whisk, ctx: Context) -> Whisk | None:

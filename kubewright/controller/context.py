@@ -16,10 +16,11 @@ from kubewright.client.errors import NotFound
 from kubewright.controller import joint
 from kubewright.controller.children import Child, Children
 from kubewright.controller.marks import Keep, is_unclaimed
-from kubewright.controller.outcome import Failure, Outcome, OwnershipConflict, Superseded, Waiting
+from kubewright.controller.outcome import Failure, Outcome, OwnershipConflict, Superseded, Terminal, Waiting
 from kubewright.controller.subject import Subject
 from kubewright.controller.writer import Writer
 from kubewright.model.base import Json
+from kubewright.model.errors import FieldErrors
 from kubewright.model.kinds import Kind
 from kubewright.model.merge import merge_patch
 from kubewright.model.objects import KindLike, ModelT, Object, describe, key_of, kind_of, metadata_of, to_json
@@ -217,6 +218,13 @@ class Context(Reader):
             self._steps[condition] = Outcome.of(error, self._redactor)
             raise
         self._steps.setdefault(condition, Outcome(message=done))
+
+    @contextmanager
+    def validating(self, reason: str = "InvalidSpec") -> Iterator[FieldErrors]:
+        """A block that records faults as a webhook does. If it finds any, the pass ends with them all."""
+        yield (errors := FieldErrors())
+        if errors.causes:
+            raise Terminal(str(errors), reason=reason)
 
     @asynccontextmanager
     async def part(self, name: str, *, timeout: float | None = None) -> AsyncIterator[None]:

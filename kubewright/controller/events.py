@@ -17,14 +17,13 @@ log = structlog.get_logger()
 _EVENT = Kind("v1", "Event")
 # client-go's allowance for each object.
 _BURST, _REFILL_SECONDS = 25, 300
-_REMEMBERED_OBJECTS, _BACKLOG, _LONGEST_MESSAGE = 1024, 1000, 1024
+_REMEMBERED, _BACKLOG, _LONGEST_MESSAGE = 1024, 1000, 1024
 
 
 @dataclass(slots=True)
-class _History:
+class _Allowance:
     tokens: float = _BURST
     at: float = field(default_factory=time.monotonic)
-    events: dict[tuple[str, str], Json] = field(default_factory=dict)
 
     def allow(self) -> bool:
         moment = time.monotonic()
@@ -38,29 +37,30 @@ class _History:
 class Recorder:
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._history: OrderedDict[str, _History] = OrderedDict()
+        self._allowances: OrderedDict[str, _Allowance] = OrderedDict()
+        self._events: OrderedDict[tuple[str, str, str], Json] = OrderedDict()
         self._pending: dict[int, Json] = {}
         self._wake = asyncio.Event()
 
     def record(self, source: str, obj: Json, reason: str, message: str, warning: bool) -> None:
-        metadata = obj["metadata"]
-        history = self._history[metadata["uid"]] = self._history.pop(metadata["uid"], _History())
-        if len(self._history) > _REMEMBERED_OBJECTS:
-            self._history.popitem(last=False)
-        series = reason, message[:_LONGEST_MESSAGE]
-        event = history.events.pop(series, None) or _event(source, obj, *series, warning)
-        history.events[series] = event
-        if len(history.events) > _BURST:
-            del history.events[next(iter(history.events))]
+        uid, message = obj["metadata"]["uid"], message[:_LONGEST_MESSAGE]
+        allowance = self._allowances[uid] = self._allowances.pop(uid, None) or _Allowance()
+        event = self._events.pop((uid, reason, message), None) or _event(
+            source, obj, reason, message, warning
+        )
+        self._events[uid, reason, message] = event
+        for recent in (self._allowances, self._events):
+            if len(recent) > _REMEMBERED:
+                recent.popitem(last=False)
         event["count"] += 1
         event["lastTimestamp"] = format_time(now())
         # A retry loop repeats one Event, and must not use up the allowance for the next, different one.
-        worth_sending = event["count"].bit_count() == 1 or history.tokens > _BURST / 2
+        worth_sending = event["count"].bit_count() == 1 or allowance.tokens > _BURST / 2
         if (
             id(event) not in self._pending
             and len(self._pending) < _BACKLOG
             and worth_sending
-            and history.allow()
+            and allowance.allow()
         ):
             self._pending[id(event)] = event
             self._wake.set()

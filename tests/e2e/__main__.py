@@ -38,6 +38,10 @@ def main(arguments):
     own_cluster = os.environ.get("E2E_KUBECONFIG")
     if not own_cluster and lacking():
         sys.exit(NEEDS.format(", ".join(lacking())))
+    if cache_folder().is_relative_to(
+        "/tmp"
+    ):  # images hold conda packages at that path, and pods mount over it
+        os.environ["KUBEWRIGHT_CACHE"] = "/var/tmp/kubewright"
     fetch_kubernetes()
     named = any(argument.startswith("tests/e2e/") for argument in arguments)
     pytest = [sys.executable, "-m", "pytest", *([] if named else ["tests/e2e"]), *arguments]
