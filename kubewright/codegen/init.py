@@ -49,5 +49,6 @@ def _origin() -> str:
     source = json.loads(record)
     url = source["url"]
     if vcs := source.get("vcs_info"):
+        url = url.replace("file:///", "file://localhost/")  # pip before 24 demands a host here
         url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
     return f" @ {url}" + (f"#subdirectory={source['subdirectory']}" if "subdirectory" in source else "")
