@@ -51,7 +51,9 @@ def wheel_url(source):
     return wheel.as_uri()
 
 
-@pytest.mark.parametrize("url_of", [wheel_url, lambda source: f"git+file://localhost{source}"], ids=["wheel", "git"])
+@pytest.mark.parametrize(
+    "url_of", [wheel_url, lambda source: f"git+file://localhost{source}"], ids=["wheel", "git"]
+)
 def test_from_nothing_to_a_tested_operator(source, python, url_of, tmp_path):
     url, folder = url_of(source), Folder(tmp_path, python)
     folder.ok("uninstall", "--yes", "kubewright", module="pip")
