@@ -44,7 +44,7 @@ class Recorder:
 
     def record(self, source: str, obj: Json, reason: str, message: str, warning: bool) -> None:
         uid, message = obj["metadata"]["uid"], message[:_LONGEST_MESSAGE]
-        allowance = self._allowances[uid] = self._allowances.pop(uid, None) or _Allowance()
+        allowance = self._allowances[uid] = self._allowances.pop(uid, _Allowance())
         event = self._events.pop((uid, reason, message), None) or _event(
             source, obj, reason, message, warning
         )
