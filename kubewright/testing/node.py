@@ -35,6 +35,7 @@ class SimulatedNode:
         self._rules: list[tuple[str, str, Mode]] = []
         self._pending: dict[tuple[Kind, Key], None] = {}
         self._wake = asyncio.Event()
+        self._acting = asyncio.Lock()
         # Stand-ins listen on pod addresses, so two clusters on one machine must not draw the same ones.
         self._numbers = itertools.count(secrets.randbelow(2**16))
         self._background = Background("node")
@@ -56,12 +57,19 @@ class SimulatedNode:
 
     def _rule(self, namespace: str, pattern: str, mode: Mode) -> None:
         async def add() -> None:
-            self._rules.insert(0, (namespace, pattern, mode))
+            async with self._acting:  # so that no write under an earlier rule lands after we return
+                self._rules.insert(0, (namespace, pattern, mode))
             for informer in self._cache.running():
                 for key, _ in informer.store.items(namespace):
                     self._queue(informer.kind, key)
 
         self._background.call(add())
+
+    def _mode_of(self, key: Key) -> Mode:
+        for namespace, pattern, mode in self._rules:
+            if namespace == key[0] and fnmatchcase(key[1], pattern):
+                return mode
+        return "run"
 
     def _queue(self, kind: Kind, key: Key) -> None:
         self._pending[kind, key] = None
@@ -84,14 +92,10 @@ class SimulatedNode:
                 self._wake.clear()
                 batch, self._pending = self._pending, {}
                 for kind, key in batch:
-                    rules = (
-                        mode
-                        for space, pattern, mode in self._rules
-                        if space == key[0] and fnmatchcase(key[1], pattern)
-                    )
                     try:
-                        if entry := cache.informer(kind, "", View()).store.get(key):
-                            await handlers[kind](entry.load(), next(rules, "run"))
+                        async with self._acting:
+                            if entry := cache.informer(kind, "", View()).store.get(key):
+                                await handlers[kind](entry.load(), self._mode_of(key))
                     except ApiError as error:
                         if error.transient:
                             asyncio.get_running_loop().call_later(0.2, self._queue, kind, key)

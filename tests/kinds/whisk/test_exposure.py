@@ -71,9 +71,8 @@ def test_an_installation_with_tls_from_creation_to_deletion(
 
 def test_the_host_follows_the_load_balancer(platform, cert_manager, whisk, kube, manager):
     platform()
-    kube.create(SERVICE.new("balancer", spec={"type": "LoadBalancer", "ports": [{"port": 80}]}))
     manager.cluster.node.hold(kube.namespace, "balancer")
-    kube.patch("Service", "balancer", {"status": {"loadBalancer": None}}, status=True)
+    kube.create(SERVICE.new("balancer", spec={"type": "LoadBalancer", "ports": [{"port": 80}]}))
     obj = reference("generic-whisk", nuvolaris={"ingresslb": f"{kube.namespace}/balancer"})
     whisk.create(obj, states(openwhisk="on", endpoint="starting", controller="Progressing"))
     assert "apihost" not in whisk.published
