@@ -49,7 +49,7 @@ def percentile(values: list[float], share: float) -> float:
 
 
 class Operator:
-    """`name` is kubewright or kopf."""
+    """`name` is kubewright, kopf or bare."""
 
     def __init__(
         self,
@@ -64,7 +64,7 @@ class Operator:
         command = [
             sys.executable,
             "-m",
-            "benchmarks.kopf_operator",
+            f"benchmarks.{name}_operator",
             self._metrics,
             self.webhook_port,
             cluster.webhook_certificates,

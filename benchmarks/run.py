@@ -20,6 +20,7 @@ from kubewright.manager.options import Options
 
 Figures = dict[str, float]
 OUTPUT = Path("build/bench.json")
+_OPERATORS = ("kubewright", "kopf", "bare")
 _ALONE: dict[str, Callable[[], Coroutine[Any, Any, Figures]]] = {
     "growth": scale.growth,
     "pressure": scale.under_pressure,
@@ -49,7 +50,7 @@ _TARGETS: dict[str, tuple[str, Callable[[float, float], bool]]] = {
 
 
 def _compare(runs: int) -> dict[str, Figures]:
-    found: dict[str, list[Figures]] = {"kubewright": [], "kopf": []}
+    found: dict[str, list[Figures]] = {name: [] for name in _OPERATORS}
     for run in range(runs):
         for name, results in found.items():
             print(f"{name}, run {run + 1} of {runs}", flush=True)
@@ -61,12 +62,13 @@ def _compare(runs: int) -> dict[str, Figures]:
     }
 
 
-def _table(ours: Figures, kopf: Figures) -> Table:
-    table = Table("MEASURE", "KUBEWRIGHT", "KOPF", "TARGET", "", box=None)
+def _table(ours: Figures, kopf: Figures, bare: Figures) -> Table:
+    table = Table("MEASURE", "KUBEWRIGHT", "KOPF", "BARE", "TARGET", "", box=None)
     for key, value in ours.items():
         target, meets = _TARGETS.get(key, ("", None))
         verdict = "" if not meets else "met" if meets(value, kopf.get(key, 0)) else "MISSED"
-        table.add_row(key, f"{value:,g}", f"{kopf[key]:,g}" if key in kopf else "", target, verdict)
+        figures = (f"{each[key]:,g}" if key in each else "" for each in (ours, kopf, bare))
+        table.add_row(key, *figures, target, verdict)
     return table
 
 
@@ -78,7 +80,7 @@ def main() -> None:
     if unknown := set(arguments.parts) - {"compare", *_ALONE}:
         parser.error(f"no part named {', '.join(unknown)}")
     configure_logging(Options(zap_log_level="error"))
-    found = _compare(arguments.runs) if "compare" in arguments.parts else {"kubewright": {}, "kopf": {}}
+    found = _compare(arguments.runs) if "compare" in arguments.parts else {name: {} for name in _OPERATORS}
     for part in (part for part in arguments.parts if part in _ALONE):
         print(part, flush=True)
         found["kubewright"] |= uvloop.run(_ALONE[part]())
@@ -92,7 +94,7 @@ def main() -> None:
     }
     OUTPUT.parent.mkdir(exist_ok=True)
     OUTPUT.write_text(json.dumps(found | {"machine": machine}, indent=2) + "\n")
-    Console(width=120).print(_table(found["kubewright"], found["kopf"]))
+    Console(width=120).print(_table(*found.values()))
 
 
 if __name__ == "__main__":
