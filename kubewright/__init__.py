@@ -1,41 +1,49 @@
 """kubewright: Kubernetes operators in Python. This module and `kubewright.testing` are the public API."""
 
-from kubewright.admission.conversion import Conversion
-from kubewright.admission.webhook import Denied, Review, Webhook
-from kubewright.cache.access import Permission
-from kubewright.cache.index import Index
-from kubewright.cache.reader import ALL_NAMESPACES, Reader
-from kubewright.client.errors import ApiError, Conflict, NotFound, retry_after
-from kubewright.controller.base import Controller, Watch
-from kubewright.controller.clients import Clients
-from kubewright.controller.context import Context
-from kubewright.controller.marks import Keep, is_child_of, is_unclaimed
-from kubewright.controller.outcome import Failure, Outcome, OwnershipConflict, Report, Terminal, Waiting
-from kubewright.controller.pacing import Cooldown
-from kubewright.manager.main import run
-from kubewright.model.base import Json, KebabModel, Model, SnakeModel, omitempty
-from kubewright.model.errors import FieldErrors
-from kubewright.model.kinds import Kind
-from kubewright.model.markers import (
-    AtomicList,
-    AtomicMap,
-    Int32,
-    Int64,
-    IntOrString,
-    ListMap,
-    ListSet,
-    Nullable,
-    PreserveUnknown,
-    Required,
-    Rule,
-    Schema,
-)
-from kubewright.model.meta import Condition, Conditions, ObjectMeta, find_condition, set_condition
-from kubewright.model.names import check_dns_label, check_dns_subdomain, check_label_key, check_label_value
-from kubewright.model.objects import kind_of, to_json
-from kubewright.model.resource import Absent, Column, Resource, Scale
-from kubewright.model.scalars import Duration, Quantity, now
-from kubewright.model.workloads import digest, rolled_out, secret_data
+from kubewright._imports import lean_imports
+
+with lean_imports():
+    from kubewright.admission.conversion import Conversion
+    from kubewright.admission.webhook import Denied, Review, Webhook
+    from kubewright.cache.access import Permission
+    from kubewright.cache.index import Index
+    from kubewright.cache.reader import ALL_NAMESPACES, Reader
+    from kubewright.client.errors import ApiError, Conflict, NotFound, retry_after
+    from kubewright.controller.base import Controller, Watch
+    from kubewright.controller.clients import Clients
+    from kubewright.controller.context import Context
+    from kubewright.controller.marks import Keep, is_child_of, is_unclaimed
+    from kubewright.controller.outcome import Failure, Outcome, OwnershipConflict, Report, Terminal, Waiting
+    from kubewright.controller.pacing import Cooldown
+    from kubewright.manager.main import run
+    from kubewright.model.base import Json, KebabModel, Model, SnakeModel, omitempty
+    from kubewright.model.errors import FieldErrors
+    from kubewright.model.kinds import Kind
+    from kubewright.model.markers import (
+        AtomicList,
+        AtomicMap,
+        Int32,
+        Int64,
+        IntOrString,
+        ListMap,
+        ListSet,
+        Nullable,
+        PreserveUnknown,
+        Required,
+        Rule,
+        Schema,
+    )
+    from kubewright.model.meta import Condition, Conditions, ObjectMeta, find_condition, set_condition
+    from kubewright.model.names import (
+        check_dns_label,
+        check_dns_subdomain,
+        check_label_key,
+        check_label_value,
+    )
+    from kubewright.model.objects import kind_of, to_json
+    from kubewright.model.resource import Absent, Column, Resource, Scale
+    from kubewright.model.scalars import Duration, Quantity, now
+    from kubewright.model.workloads import digest, rolled_out, secret_data
 
 __all__ = [
     "ALL_NAMESPACES",

@@ -28,6 +28,11 @@ def _shared(labels: tuple[tuple[str, str], ...]) -> Mapping[str, str]:
     return {sys.intern(key): value for key, value in labels}
 
 
+@lru_cache(maxsize=256)
+def _shared_fields(text: bytes) -> bytes:
+    return text
+
+
 class Entry:
     __slots__ = ("body", "deleting", "fields", "labels", "owners", "uid", "verified", "version")
 
@@ -44,7 +49,7 @@ class Entry:
         self.owners: str = (metadata.get("annotations") or {}).get(OWNERS_ANNOTATION, "") if marked else ""
         self.body: bytes | None = None
         self.fields: bytes | None = None
-        """The fields that our last apply still owns; None if we never wrote the object."""
+        """The fields that our last apply still owns, bar owner references; None if we never wrote it."""
         self.verified = False
         """Whether this very version is the reply to our apply."""
         if with_body:
@@ -70,6 +75,9 @@ def _our_fields(managers: list[Json] | tuple[()]) -> bytes | None:
     for manager in managers:
         if manager.get("manager") == FIELD_MANAGER and "subresource" not in manager:
             if manager["operation"] == "Apply":
-                return compact(manager.get("fieldsV1", {}))
+                # Without the owner's uid, children of one shape own the same fields, and share one copy.
+                owned = manager.get("fieldsV1", {})
+                owned.get("f:metadata", {}).pop("f:ownerReferences", None)
+                return _shared_fields(compact(owned))
             fields = b"{}"
     return fields

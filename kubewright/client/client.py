@@ -1,8 +1,8 @@
 """Requests to the API server. Each has a time limit, and fails only with an ApiError."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Mapping
+from contextlib import suppress
 from functools import cache
 from typing import Any, Self
 from urllib.parse import quote, urlencode
@@ -27,6 +27,7 @@ MAX_RETRIES = 10
 _JSON = "application/json"
 _METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1,application/json"
 _NO_TIMEOUT = aiohttp.ClientTimeout()
+_BROKEN = (aiohttp.ClientError, orjson.JSONDecodeError)
 _REQUESTS = Counter("rest_client_requests", "Requests to the API server.", ["code", "method", "host"])
 _requests = cache(_REQUESTS.labels)
 
@@ -39,6 +40,16 @@ def path_of(kind: Kind, namespace: str = "", name: str | None = None) -> str:
     return f"{kind.root}{scope}/{kind.plural}" + (f"/{quote(name, safe='')}" if name else "")
 
 
+def _event(line: bytes) -> Json:
+    try:
+        event: Json = loads(line)
+    except orjson.JSONDecodeError as error:
+        raise ApiError(0, f"a watch event is not JSON: {error}") from error
+    if event["type"] == "ERROR":
+        raise from_status(event["object"])
+    return event
+
+
 class Client:
     """One connection pool. `before_write` may raise to stop a write at the last moment."""
 
@@ -46,7 +57,7 @@ class Client:
         self.config = config
         self.before_write = before_write
         self._credentials = Credentials(config)
-        self._host = URL(config.server).raw_authority
+        self._server = URL(config.server)
         self._route: Json = {
             "proxy": config.cluster.get("proxy-url"),
             "server_hostname": config.cluster.get("tls-server-name"),
@@ -81,12 +92,12 @@ class Client:
         headers = [("Accept", accept), ("Content-Type", content_type)]
         while True:
             try:
-                async with (
-                    asyncio.timeout(timeout),
-                    self._open(method, path, query, headers, data) as response,
-                ):
+                async with asyncio.timeout(timeout):
+                    response = await self._open(method, path, query, headers, data)
                     reply: Json = loads(await response.read())
                     return reply
+            except _BROKEN as error:
+                raise self._broken(method, path, error) from error
             except TimeoutError:
                 raise ApiError(0, f"{method} {path}: no answer in {timeout:g} s") from None
             except ApiError as error:
@@ -95,7 +106,6 @@ class Client:
                 retries -= 1
                 await asyncio.sleep(error.retry_after)
 
-    @asynccontextmanager
     async def _open(
         self,
         method: str,
@@ -104,35 +114,44 @@ class Client:
         headers: list[tuple[str, str]],
         data: bytes | None = None,
         timeout: aiohttp.ClientTimeout = _NO_TIMEOUT,
-    ) -> AsyncIterator[aiohttp.ClientResponse]:
-        url = URL(self.config.server + path + (f"?{urlencode(query)}" if query else ""), encoded=True)
-        credentials = self._credentials
-        try:
-            for last_try in (False, True):
-                await credentials.refresh()
-                if method != "GET":
-                    self.before_write()
-                identity = credentials.headers
-                async with self._session.request(
-                    method,
-                    url,
-                    data=data,
-                    headers=identity + headers,
-                    ssl=credentials.tls,
-                    allow_redirects=False,
-                    timeout=timeout,
-                    **self._route,
-                ) as response:
-                    _requests(response.status, method, self._host).inc()
-                    if response.status < 300:
-                        yield response
-                        return
-                    if response.status != 401 or last_try:
-                        raise from_response(response.status, response.headers, await response.read())
-                    credentials.rejected(identity)
-        except (aiohttp.ClientError, orjson.JSONDecodeError) as error:
-            _requests("<error>", method, self._host).inc()
-            raise ApiError(0, f"{method} {path}: {str(error) or type(error).__name__}") from error
+    ) -> aiohttp.ClientResponse:
+        """A successful response, for the caller to read and release."""
+        server, credentials = self._server, self._credentials
+        url = URL.build(
+            scheme=server.scheme,
+            authority=server.raw_authority,
+            path=server.raw_path.rstrip("/") + path,
+            query_string=urlencode(query) if query else "",
+            encoded=True,
+        )
+        tried = False
+        while True:
+            await credentials.refresh()
+            if method != "GET":
+                self.before_write()
+            identity = credentials.headers
+            response = await self._session.request(
+                method,
+                url,
+                data=data,
+                headers=identity + headers,
+                ssl=credentials.tls,
+                allow_redirects=False,
+                timeout=timeout,
+                **self._route,
+            )
+            _requests(response.status, method, server.raw_authority).inc()
+            if response.status < 300:
+                return response
+            explanation = await response.read()
+            if response.status != 401 or tried:
+                raise from_response(response.status, response.headers, explanation)
+            credentials.rejected(identity)
+            tried = True
+
+    def _broken(self, method: str, path: str, error: Exception) -> ApiError:
+        _requests("<error>", method, self._server.raw_authority).inc()
+        return ApiError(0, f"{method} {path}: {str(error) or type(error).__name__}")
 
     async def get(self, kind: Kind, key: Key) -> Json | None:
         try:
@@ -170,26 +189,24 @@ class Client:
 
     async def watch(
         self, kind: Kind, namespace: str, query: Mapping[str, str], *, metadata_only: bool, silence: float
-    ) -> AsyncGenerator[list[Json]]:
-        """Batches of events, the first one empty. Ends with the stream, or after `silence` seconds of it."""
+    ) -> AsyncGenerator[Iterator[Json]]:
+        """Batches of events, the first one empty. Ends with the stream, or after `silence` seconds of it.
+
+        Each event is parsed when it is taken, since a backlog of them would be several times its size.
+        """
         query = {"watch": "true", "allowWatchBookmarks": "true", **query}
         headers = [("Accept", _METADATA.format("") if metadata_only else _JSON)]
-        limits = aiohttp.ClientTimeout(connect=silence, sock_read=silence)
-        async with self._open("GET", path_of(kind, namespace), query, headers, timeout=limits) as response:
-            yield []
-            rest = b""
-            while True:
-                try:
-                    chunk = await response.content.readany()
-                except aiohttp.SocketTimeoutError:
-                    return
-                if not chunk:
-                    return
-                *lines, rest = (rest + chunk).split(b"\n")
-                events = [loads(line) for line in lines if line]
-                yield [event for event in events if event["type"] != "ERROR"]
-                if events and events[-1]["type"] == "ERROR":
-                    raise from_status(events[-1]["object"])
+        path, limits = path_of(kind, namespace), aiohttp.ClientTimeout(connect=silence, sock_read=silence)
+        try:
+            async with await self._open("GET", path, query, headers, timeout=limits) as response:
+                yield iter(())
+                rest = b""
+                with suppress(aiohttp.SocketTimeoutError):
+                    while chunk := await response.content.readany():
+                        *lines, rest = (rest + chunk).split(b"\n")
+                        yield map(_event, filter(None, lines))
+        except _BROKEN as error:
+            raise self._broken("GET", path, error) from error
 
     async def create(self, kind: Kind, body: Json) -> Json:
         return await self.request("POST", path_of(kind, key_of(body)[0]), body)

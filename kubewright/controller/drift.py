@@ -3,22 +3,27 @@
 Comparing values cannot tell: the server adds defaults and rewrites quantities, and other writers may
 add items to some lists but not to others. Ownership can. Whoever changes or removes a field takes it
 out of our `managedFields` entry, so there is no drift exactly when we still own all that we send.
+Owner references alone are compared by value, since the server stores them as they are.
 """
 
+from functools import lru_cache
 from typing import Any
 
 import orjson
 
 from kubewright.model.base import Json
 
-_IDENTITY = {"name", "namespace"}
+_UNTRACKED = {"name", "namespace", "ownerReferences"}
+_parsed = lru_cache(maxsize=64)(orjson.loads)
 
 
 def drifted(desired: Json, live: Json, fields: bytes | None) -> bool:
-    owned = orjson.loads(fields or b"{}")
-    metadata = {key: value for key, value in desired["metadata"].items() if key not in _IDENTITY}
+    references = live["metadata"].get("ownerReferences", ())
+    if any(reference not in references for reference in desired["metadata"].get("ownerReferences", ())):
+        return True
+    metadata = {key: value for key, value in desired["metadata"].items() if key not in _UNTRACKED}
     content = {key: value for key, value in desired.items() if key not in ("apiVersion", "kind")}
-    return not _owns_fields(content | {"metadata": metadata}, live, owned)
+    return not _owns_fields(content | {"metadata": metadata}, live, _parsed(fields or b"{}"))
 
 
 def _owns_fields(desired: Json, live: Any, owned: Json) -> bool:
@@ -28,7 +33,7 @@ def _owns_fields(desired: Json, live: Any, owned: Json) -> bool:
         if below is None:
             if not _is_void(value, present):
                 return False
-        elif isinstance(value, dict | list) and not _owns(value, present, below):
+        elif isinstance(value, (dict, list)) and not _owns(value, present, below):
             return False
     return True
 

@@ -61,7 +61,7 @@ class Reconciliation:
 
     @property
     def outcome(self) -> Outcome:
-        return max(self.outcomes, key=lambda outcome: _SEVERITY[outcome.state], default=_DONE)
+        return max(self.outcomes, key=lambda outcome: _SEVERITY[outcome.state]) if self.outcomes else _DONE
 
     @property
     def subscriptions(self) -> set[Subscription]:
@@ -84,6 +84,13 @@ class Reconciliation:
             self.outcomes.clear()
         except Exception as error:
             self._record(error)
+
+    def discard(self) -> None:
+        """An error's traceback leads back to the pass, so both would otherwise wait for the collector."""
+        self.outcomes.clear()
+        if self._context:
+            self._context._steps.clear()
+            self._context._parts.clear()
 
     def _record(self, error: Exception) -> None:
         outcome = Outcome.of(error, self.redactor)

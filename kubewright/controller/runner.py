@@ -212,6 +212,7 @@ class Runner:
         for change in self._meanwhile.pop(key):
             if not work.writer.caused(change):
                 self.notice(key, change)
+        work.discard()
         self._wake.set()
 
     def _keep_subscriptions(self, key: Key, wanted: set[Subscription]) -> None:

@@ -13,6 +13,7 @@ from kubewright.client.config import load_config
 from kubewright.manager.election import LeaseLost
 from kubewright.manager.logs import configure_logging
 from kubewright.manager.manager import Manager
+from kubewright.manager.memory import scavenge
 from kubewright.manager.options import parse_options
 from kubewright.model.errors import InputError
 from kubewright.project.loader import load_project
@@ -53,4 +54,8 @@ def run(root: Path | None = None, arguments: Sequence[str] | None = None) -> int
 async def _serve(manager: Manager) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, manager.stop)
-    await manager.run()
+    scavenger = asyncio.create_task(scavenge())
+    try:
+        await manager.run()
+    finally:
+        scavenger.cancel()

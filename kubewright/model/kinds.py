@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 _IRREGULAR = {
@@ -106,6 +107,6 @@ class Kind:
         """The name that kubectl and RBAC messages use, such as `deployments.apps`."""
         return f"{self.plural}.{self.group}".rstrip(".")
 
-    @property
+    @cached_property
     def root(self) -> str:
         return f"/apis/{self.api_version}" if "/" in self.api_version else f"/api/{self.api_version}"

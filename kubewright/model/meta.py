@@ -85,6 +85,9 @@ def set_condition(
     """Add or replace a condition; None means Unknown. Its time moves only when its status does."""
     text: Literal["True", "False", "Unknown"] = "Unknown" if status is None else "True" if status else "False"
     old = find_condition(conditions, type)
+    said = old and (old.status, old.reason, old.message, old.observed_generation)
+    if said == (text, reason, message, generation):
+        return
     new = Condition(
         type=type,
         status=text,

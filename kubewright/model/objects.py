@@ -49,11 +49,15 @@ def _built_in(class_name: str) -> Kind:
 
 def to_json(value: Any) -> Any:
     """A copy in wire form, without None: in an apply, null is not the same as leaving a field out."""
-    if isinstance(value, str | int):
-        return value
     if isinstance(value, dict):
-        return {key: to_json(item) for key, item in value.items() if item is not None}
-    if isinstance(value, list | tuple):
+        return {
+            key: item if type(item) is str else to_json(item)
+            for key, item in value.items()
+            if item is not None
+        }
+    if isinstance(value, (str, int)):
+        return value
+    if isinstance(value, (list, tuple)):
         return [to_json(item) for item in value]
     if isinstance(value, Model):
         return value.to_json()
