@@ -1,8 +1,13 @@
-"""Children that a former operator may have made. They bear none of our marks, so they are never pruned."""
+"""What several kinds ask of their children."""
 
 from typing import Any
 
-from kubewright import Context, Json, Kind, Resource, is_child_of
+from kubewright import Context, Json, Kind, Quantity, Resource, Waiting, is_child_of, rolled_out
+
+
+def await_rollout(workload: Json) -> None:
+    if not rolled_out(workload):
+        raise Waiting("Deployment in progress")
 
 
 async def own_child(owner: Resource[Any, Any], ctx: Context, kind: Kind, name: str) -> Json | None:
@@ -12,5 +17,12 @@ async def own_child(owner: Resource[Any, Any], ctx: Context, kind: Kind, name: s
 
 
 async def retire(owner: Resource[Any, Any], ctx: Context, kind: Kind, name: str) -> None:
+    """Delete a child that a former operator may have made: one without our marks is never pruned."""
     if child := await own_child(owner, ctx, kind, name):
         await ctx.delete(child)
+
+
+async def grow_claim(ctx: Context, claim: Json, size: Quantity) -> None:
+    """A claim cannot shrink, so a smaller size changes nothing."""
+    if size > Quantity(claim["spec"]["resources"]["requests"]["storage"]):
+        await ctx.patch(claim, {"spec": {"resources": {"requests": {"storage": str(size)}}}})

@@ -1,5 +1,6 @@
-"""Labels and pod settings that the OpenStack kinds share."""
+"""Labels and pod settings that several kinds share."""
 
+import os
 from typing import Any
 
 from kubewright import Json, Resource
@@ -18,6 +19,10 @@ def owner_labels(owner: Resource[Any, Any], prefix: str) -> dict[str, str]:
         f"{prefix}/namespace": owner.namespace,
         f"{prefix}/name": owner.name,
     }
+
+
+def service_host(service: str, namespace: str) -> str:
+    return f"{service}.{namespace}.svc.{os.environ.get('CLUSTER_DOMAIN') or 'cluster.local'}"
 
 
 def pod_security(user: int) -> Json:

@@ -1,18 +1,24 @@
 """Using a Topology, for any kind with `spec.topologyRef` and `status.lastAppliedTopology`.
 
-Its controller lists `Topology` in `edits`, calls `use_topology` in each pass, and calls
-`release_topologies` in `finalize`. If nothing else needs its finalizer, `needs_finalizer` is
-`holds_topology`.
+Its controller is a `TopologyUser`, and calls `use_topology` in each pass. If nothing else needs its
+finalizer, `needs_finalizer` is `holds_topology`.
 """
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
 
 from apis.common.placement import LabelSelector
 from apis.common.types import TopologyRef
 from apis.topology.v1beta1.topology import FINALIZER_PREFIX, Topology
-from controllers.common.conditions import step
-from kubewright import Context, Json, Resource, Terminal, check_label_key, kind_of
+from controllers.common.conditions import OpenStackController, T, step
+from kubewright import Context, Json, Kind, Resource, Terminal, check_label_key, kind_of
+
+
+class TopologyUser(OpenStackController[T]):
+    edits: ClassVar[Sequence[Kind | type[Topology]]] = (Topology,)
+
+    async def finalize(self, consumer: T, ctx: Context, /) -> None:
+        await _release(consumer, ctx)
 
 
 def holds_topology(consumer: Resource[Any, Any]) -> bool:
@@ -27,7 +33,7 @@ async def use_topology(
     `spread_labels` select the consumer's pods, for constraints that have no selector of their own.
     """
     if (reference := consumer.spec.topology_ref) is None:
-        await release_topologies(consumer, ctx)
+        await _release(consumer, ctx)
         return default
     with step(ctx, "TopologyReady"):
         topology = await _acquire(consumer, reference, ctx)
@@ -40,7 +46,7 @@ async def use_topology(
     return {field: placement[field] for field in placement.keys() & {"affinity", "topologySpreadConstraints"}}
 
 
-async def release_topologies(consumer: Resource[Any, Any], ctx: Context) -> None:
+async def _release(consumer: Resource[Any, Any], ctx: Context) -> None:
     await _release_others(consumer, ctx, kept=None)
     consumer.status.last_applied_topology = None
 

@@ -1,20 +1,19 @@
 from apis.instanceha.v1beta1.instanceha import InstanceHa
-from apis.topology.v1beta1.topology import Topology
-from controllers.common.children import own_child
-from controllers.common.conditions import OpenStackController, step
+from controllers.common.children import await_rollout, own_child
+from controllers.common.conditions import step
 from controllers.common.kinds import ATTACHMENT, CONFIG_MAP, DEPLOYMENT, POD, SCC, SECRET, SERVICE
 from controllers.common.nodesets import NODE_SET
 from controllers.common.rbac import RBAC_CONDITIONS, RBAC_KINDS, apply_rbac
-from controllers.common.topology import release_topologies, use_topology
+from controllers.common.rivals import seniority
+from controllers.common.topology import TopologyUser, use_topology
 from controllers.instanceha import inputs, networks, objects
 from controllers.instanceha.keys import keep_heartbeat_keys
-from kubewright import Context, Json, Keep, Permission, Terminal, Waiting, digest, rolled_out
+from kubewright import Context, Json, Keep, Permission, Terminal, digest
 
 
-class InstanceHaController(OpenStackController[InstanceHa]):
+class InstanceHaController(TopologyUser[InstanceHa]):
     owns = (*RBAC_KINDS, CONFIG_MAP, SECRET, SERVICE, DEPLOYMENT)
     reads = (POD, ATTACHMENT, NODE_SET, SCC)
-    edits = (Topology,)
     permissions = (Permission("", ["events"], ["create", "patch"]),)
     finalizer = "openstack.org/instanceha"
     conditions = (
@@ -25,9 +24,6 @@ class InstanceHaController(OpenStackController[InstanceHa]):
         "NetworkAttachmentsReady",
         "DeploymentReady",
     )
-
-    async def finalize(self, ha: InstanceHa, ctx: Context) -> None:
-        await release_topologies(ha, ctx)
 
     async def reconcile(self, ha: InstanceHa, ctx: Context) -> None:
         ha.spec.fill_defaults()  # the webhooks may be off
@@ -55,19 +51,17 @@ class InstanceHaController(OpenStackController[InstanceHa]):
             openshift=await ctx.serves(SCC),
         )
         with step(ctx, "DeploymentReady"):
-            if not rolled_out(await _deploy(ha, pod, ctx)):
-                raise Waiting("Deployment in progress")
+            await_rollout(await _deploy(ha, pod, ctx))
         with step(ctx, "NetworkAttachmentsReady"):
             await networks.publish_addresses(ha, ctx)
 
 
 async def _refuse_second_agent(ha: InstanceHa, ctx: Context) -> None:
-    """Two objects that are submitted at once can both pass admission."""
     same = [
         each for each in await ctx.list(InstanceHa) if each.spec.open_stack_cloud == ha.spec.open_stack_cloud
     ]
     deployed = [each for each in same if await own_child(each, ctx, DEPLOYMENT, each.name)]
-    first = min(deployed or same or [ha], key=lambda each: (each.metadata.creation_timestamp, each.name))
+    first = min(deployed or same or [ha], key=seniority)
     if first.name != ha.name:
         raise Terminal(f"InstanceHa {first.name} already guards {ha.spec.open_stack_cloud}")
 

@@ -4,9 +4,9 @@ import secrets
 
 from apis.instanceha.v1beta1.instanceha import InstanceHa
 from controllers.common.nodesets import secrets_in_sync
-from controllers.common.secrets import BACKUP_LABELS, complete_secret, encoded
+from controllers.common.secrets import BACKUP_LABELS, complete_secret, encoded, text_of
 from controllers.instanceha.objects import keys_name, labels
-from kubewright import Context, Json, secret_data
+from kubewright import Context, Json
 
 ROTATE = "instanceha.openstack.org/rotate-hmac-key"
 _ANSWERED = "instanceha.openstack.org/rotated-for"
@@ -34,7 +34,7 @@ async def keep_heartbeat_keys(ha: InstanceHa, ctx: Context) -> Json:
 
 
 def _completed(secret: Json) -> dict[str, str]:
-    present = {
-        key: value.decode() for key, value in secret_data(secret).items() if key in (_CURRENT, _PREVIOUS)
+    return {
+        _CURRENT: text_of(secret, _CURRENT, secrets.token_hex(32)),
+        _PREVIOUS: text_of(secret, _PREVIOUS, ""),
     }
-    return {_CURRENT: present.get(_CURRENT) or secrets.token_hex(32), _PREVIOUS: present.get(_PREVIOUS, "")}

@@ -1,24 +1,23 @@
 from collections.abc import Iterable
 
 from apis.memcached.v1beta1.memcached import Memcached
-from apis.topology.v1beta1.topology import Topology
-from controllers.common.conditions import OpenStackController, step
+from controllers.common.children import await_rollout
+from controllers.common.conditions import step
 from controllers.common.kinds import CONFIG_MAP, SECRET, SERVICE, STATEFUL_SET
 from controllers.common.pods import spread_over_nodes
 from controllers.common.rbac import RBAC_CONDITIONS, RBAC_KINDS, USE_NONROOT_SCC, apply_rbac
 from controllers.common.tls import certificate_secret, hash_keys, tls_files
-from controllers.common.topology import holds_topology, release_topologies, use_topology
+from controllers.common.topology import TopologyUser, holds_topology, use_topology
 from controllers.memcached import objects
 from controllers.memcached.objects import PLAIN_PORT, TLS_PORT
-from kubewright import Context, Json, Waiting, digest, rolled_out
+from kubewright import Context, Json, Waiting, digest
 
 _MTLS_READY = "MTLS Certificate Ready"
 
 
-class MemcachedController(OpenStackController[Memcached]):
+class MemcachedController(TopologyUser[Memcached]):
     owns = (*RBAC_KINDS, CONFIG_MAP, SERVICE, STATEFUL_SET)
     reads = (SECRET,)
-    edits = (Topology,)
     permissions = (USE_NONROOT_SCC,)
     finalizer = "openstack.org/memcached"
     conditions = (
@@ -34,9 +33,6 @@ class MemcachedController(OpenStackController[Memcached]):
 
     def needs_finalizer(self, memcached: Memcached) -> bool:
         return holds_topology(memcached)
-
-    async def finalize(self, memcached: Memcached, ctx: Context) -> None:
-        await release_topologies(memcached, ctx)
 
     async def reconcile(self, memcached: Memcached, ctx: Context) -> None:
         status = memcached.status
@@ -60,8 +56,7 @@ class MemcachedController(OpenStackController[Memcached]):
         with step(ctx, "DeploymentReady"):
             servers = await ctx.apply(objects.stateful_set(memcached, tls, placement, status.hash["input"]))
             status.ready_count = servers["status"].get("readyReplicas", 0)
-            if not rolled_out(servers):
-                raise Waiting("Deployment in progress")
+            await_rollout(servers)
 
 
 async def _check_client_certificate(memcached: Memcached, ctx: Context) -> dict[str, str]:

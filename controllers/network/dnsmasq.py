@@ -3,29 +3,25 @@ from collections import defaultdict
 from apis.network.addresses import parse_address
 from apis.network.v1beta1.dnsdata import DNSData
 from apis.network.v1beta1.dnsmasq import DNSMasq
-from apis.topology.v1beta1.topology import Topology
-from controllers.common.conditions import OpenStackController, step
+from controllers.common.children import await_rollout
+from controllers.common.conditions import step
 from controllers.common.kinds import CONFIG_MAP, DEPLOYMENT, SCC, SERVICE
 from controllers.common.pods import spread_over_nodes
 from controllers.common.rbac import RBAC_CONDITIONS, RBAC_KINDS, apply_rbac
-from controllers.common.topology import release_topologies, use_topology
+from controllers.common.topology import TopologyUser, use_topology
 from controllers.network import dnsmasq_objects as objects
 from controllers.network.dnsfiles import HOSTS_LABEL, has_line_break
 from controllers.network.dnsmasq_objects import NAME_LABEL, SHARED_LABELS
-from kubewright import Context, Controller, Json, Terminal, Waiting, digest, kind_of, rolled_out
+from kubewright import Context, Controller, Json, Terminal, digest, kind_of, rolled_out
 
 _HOSTNAME = "dnsmasq.network.openstack.org/hostname"
 
 
-class DNSMasqController(OpenStackController[DNSMasq]):
+class DNSMasqController(TopologyUser[DNSMasq]):
     owns = (*RBAC_KINDS, CONFIG_MAP, SERVICE, DEPLOYMENT)
     reads = (SCC,)
-    edits = (Topology,)
     finalizer = "openstack.org/dnsmasq"
     conditions = (*RBAC_CONDITIONS, "ServiceConfigReady", "InputReady", "DeploymentReady")
-
-    async def finalize(self, dns: DNSMasq, ctx: Context) -> None:
-        await release_topologies(dns, ctx)
 
     async def reconcile(self, dns: DNSMasq, ctx: Context) -> None:
         dns.fill_defaults()  # the webhooks may be off
@@ -51,24 +47,19 @@ class DNSMasqController(OpenStackController[DNSMasq]):
             servers = await ctx.apply(objects.deployment(dns, hosts, placement, openshift=openshift))
             if servers["status"].get("observedGeneration") == servers["metadata"]["generation"]:
                 dns.status.ready_count = servers["status"].get("readyReplicas", 0)
-            if not rolled_out(servers):
-                raise Waiting("Deployment in progress")
+            await_rollout(servers)
 
 
-class ServiceRecordsController(Controller[Json]):
-    """Gives each DNSMasq a DNSData with the namespace's annotated load balancers.
+class ServiceRecordsController(Controller[DNSMasq]):
+    """Gives each DNSMasq a DNSData with the namespace's annotated load balancers."""
 
-    It takes the DNSMasq as a dict, so that it never moves the observedGeneration of the other's status.
-    """
-
-    kind = kind_of(DNSMasq)
     name = "dnsmasq-services"
     owns = (DNSData,)
     reads = (SERVICE,)
     ready_condition = None
 
-    async def reconcile(self, obj: Json, ctx: Context) -> None:
-        dns, names = DNSMasq.from_json(obj), defaultdict(list)
+    async def reconcile(self, dns: DNSMasq, ctx: Context) -> None:
+        names = defaultdict(list)
         for service in await ctx.list(SERVICE):
             if (hostname := service["metadata"].get("annotations", {}).get(_HOSTNAME)) is None:
                 continue

@@ -4,6 +4,7 @@ from contextlib import contextmanager
 from apis.nfsprovisioner.v1alpha1 import rules
 from apis.nfsprovisioner.v1alpha1.nfsprovisioner import NFSProvisioner
 from controllers.common import kinds
+from controllers.common.children import grow_claim, own_child
 from controllers.common.rbac import RBAC_KINDS
 from controllers.nfsprovisioner import objects, status
 from controllers.nfsprovisioner.sharing import SCC_USERS, SUBJECTS, choose_provisioner, contest
@@ -15,7 +16,6 @@ from kubewright import (
     Json,
     Keep,
     OwnershipConflict,
-    Quantity,
     Report,
     Waiting,
     is_child_of,
@@ -89,8 +89,7 @@ def _refusals() -> Iterator[None]:
 
 
 async def _observe(nfs: NFSProvisioner, ctx: Context) -> None:
-    server = await ctx.get(kinds.DEPLOYMENT, objects.SERVER)
-    if server and is_child_of(server, nfs):
+    if server := await own_child(nfs, ctx, kinds.DEPLOYMENT, objects.SERVER):
         status.observe_server(nfs, server, await ctx.list(kinds.POD, labels=objects.server_labels(nfs)))
     else:
         status.observe_server(nfs, None, [])
@@ -105,15 +104,10 @@ async def _provide_claim(nfs: NFSProvisioner, ctx: Context) -> None:
     claim = await ctx.apply(
         objects.claim(spec.storage_size or "10Gi", spec.sc_for_nfs_pvc or None), once=True
     )
-    size = rules.size_of(spec)
-    if (
-        size
-        and is_child_of(claim, nfs)
-        and size > Quantity(claim["spec"]["resources"]["requests"]["storage"])
-    ):
+    if (size := rules.size_of(spec)) and is_child_of(claim, nfs):
         async with ctx.part("resize"):  # a class that cannot expand holds up nothing else
             with _refusals():
-                await ctx.patch(claim, {"spec": {"resources": {"requests": {"storage": str(size)}}}})
+                await grow_claim(ctx, claim, size)
 
 
 async def _publish_class(nfs: NFSProvisioner, provisioner: str, ctx: Context) -> None:
@@ -130,8 +124,7 @@ def _await_server(server: Json) -> None:
 
 
 async def _warn_of_volumes(nfs: NFSProvisioner, ctx: Context) -> None:
-    published = await ctx.get(kinds.STORAGE_CLASS, nfs.spec.class_name)
-    if published and is_child_of(published, nfs):
+    if await own_child(nfs, ctx, kinds.STORAGE_CLASS, nfs.spec.class_name):
         volumes = await ctx.list(kinds.VOLUME, live=True, watch=False)
         if count := sum(volume["spec"].get("storageClassName") == nfs.spec.class_name for volume in volumes):
             message = f"{count} volume(s) of StorageClass {nfs.spec.class_name} lose their server"

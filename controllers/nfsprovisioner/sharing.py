@@ -7,6 +7,7 @@ from typing import Any
 from apis.nfsprovisioner.v1alpha1.nfsprovisioner import NFSProvisioner
 from apis.nfsprovisioner.v1alpha1.rules import clash
 from controllers.common.kinds import DEPLOYMENT, STORAGE_CLASS
+from controllers.common.rivals import seniority
 from controllers.nfsprovisioner import objects
 from controllers.nfsprovisioner.objects import PROVISIONER_FLAG, SERVER
 from kubewright import (
@@ -28,9 +29,7 @@ async def contest(nfs: NFSProvisioner, ctx: Context) -> tuple[set[str], str | No
     winners: list[NFSProvisioner] = []
     defeat = None
     everyone = await ctx.list(NFSProvisioner, namespace=ALL_NAMESPACES)
-    for each in sorted(
-        everyone, key=lambda each: (each.metadata.creation_timestamp, each.namespace, each.name)
-    ):
+    for each in sorted(everyone, key=seniority):
         if not (found := next(filter(None, (clash(each, older) for older in winners)), None)):
             winners.append(each)
         elif each.metadata.uid == nfs.metadata.uid:

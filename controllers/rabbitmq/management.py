@@ -13,7 +13,7 @@ from yarl import URL
 
 from apis.rabbitmq.v1beta1.rabbitmq import RabbitMq, default_user_secret
 from controllers.common.kinds import SECRET
-from controllers.rabbitmq.credentials import text_of
+from controllers.common.secrets import text_of
 from kubewright import Context, Failure, Json, Terminal, Waiting
 
 TIME_LIMITS = {"PUT": 30.0, "DELETE": 60.0}

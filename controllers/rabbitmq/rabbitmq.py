@@ -10,22 +10,22 @@ from apis.rabbitmq.v1beta1.rabbitmq import (
 )
 from apis.rabbitmq.v1beta1.rabbitmqpolicy import RabbitMQPolicy
 from apis.topology.v1beta1.topology import Topology
-from controllers.common.children import own_child, retire
-from controllers.common.conditions import OpenStackController, step
+from controllers.common.children import await_rollout, own_child, retire
+from controllers.common.conditions import step
 from controllers.common.kinds import CONFIG_MAP, DISRUPTION_BUDGET, NODE, POD, SECRET, SERVICE, STATEFUL_SET
 from controllers.common.rbac import RBAC_CONDITIONS, RBAC_KINDS, USE_NONROOT_SCC, apply_rbac
 from controllers.common.secrets import BACKUP_LABELS, complete_secret
 from controllers.common.tls import certificate_secret, hash_keys
-from controllers.common.topology import release_topologies, use_topology
+from controllers.common.topology import TopologyUser, use_topology
 from controllers.rabbitmq.cluster import config, servers, services
 from controllers.rabbitmq.cluster.platform import NETWORK, Platform, detect_platform
 from controllers.rabbitmq.cluster.safety import refuse_unsafe
-from kubewright import Context, Json, Permission, Terminal, Waiting, digest, is_child_of, rolled_out
+from kubewright import Context, Json, Permission, Terminal, Waiting, digest, is_child_of
 
 _GRANTS = (Permission("", ["endpoints"], ["get"]), Permission("", ["events"], ["create"]), USE_NONROOT_SCC)
 
 
-class RabbitMqController(OpenStackController[RabbitMq]):
+class RabbitMqController(TopologyUser[RabbitMq]):
     owns = (*RBAC_KINDS, SECRET, CONFIG_MAP, SERVICE, STATEFUL_SET, DISRUPTION_BUDGET, RabbitMQPolicy)
     reads = (NODE, NETWORK, FOREIGN_CLUSTER)
     edits = (POD, Topology)
@@ -73,8 +73,7 @@ class RabbitMqController(OpenStackController[RabbitMq]):
             running = await ctx.apply(
                 servers.stateful_set(cluster, platform, configs, placement, inputs, running)
             )
-            if not rolled_out(running):
-                raise Waiting("Deployment in progress")
+            await_rollout(running)
         await _complete(cluster, ctx)
 
     async def finalize(self, cluster: RabbitMq, ctx: Context) -> None:
@@ -83,7 +82,7 @@ class RabbitMqController(OpenStackController[RabbitMq]):
             for pod in await ctx.list(POD, labels={services.NAME_LABEL: cluster.name}):
                 if is_child_of(pod, running):
                     await ctx.patch(pod, {"metadata": {"labels": {servers.SKIP_CHECKS_LABEL: "true"}}})
-        await release_topologies(cluster, ctx)
+        await super().finalize(cluster, ctx)
 
 
 async def _own_servers(cluster: RabbitMq, ctx: Context) -> Json | None:

@@ -14,8 +14,9 @@ from apis.rabbitmq.v1beta1.rules import LONGEST_USERNAME, check_broker_name
 from controllers.common.conditions import Deleting
 from controllers.common.kinds import SECRET
 from controllers.common.pods import owner_labels
-from controllers.common.secrets import BACKUP_LABELS, complete_secret
-from controllers.rabbitmq.credentials import password_of, text_of
+from controllers.common.rivals import seniority
+from controllers.common.secrets import BACKUP_LABELS, complete_secret, text_of
+from controllers.rabbitmq.credentials import password_of
 from controllers.rabbitmq.dependant import (
     BrokerController,
     delete_self,
@@ -115,7 +116,7 @@ async def _namesakes(user: RabbitMQUser, ctx: Context, *, live: bool = False) ->
 async def _password(user: RabbitMQUser, namesakes: list[RabbitMQUser], ctx: Context) -> str:
     """The password of the senior namesake that has one: a supplied one first, and then the oldest."""
     password = senior = ""
-    for each in sorted([user, *namesakes], key=_seniority):
+    for each in sorted([user, *namesakes], key=lambda each: (not each.spec.secret, seniority(each))):
         secret = await ctx.get(SECRET, each.spec.secret or each.generated_secret)
         usable = each is user or not (each.metadata.deletion_timestamp and each.spec.secret)
         if secret and usable and secret.get("data", {}).get(each.keys.password):
@@ -139,10 +140,6 @@ async def _password(user: RabbitMQUser, namesakes: list[RabbitMQUser], ctx: Cont
     )
     user.status.secret_name = user.generated_secret
     return password_of(user, secret)
-
-
-def _seniority(user: RabbitMQUser) -> tuple[bool, str, str]:
-    return not user.spec.secret, str(user.metadata.creation_timestamp), user.name
 
 
 async def _grant(

@@ -12,8 +12,7 @@ from apis.rabbitmq.v1beta1.transporturl import TransportURL
 from controllers.common.conditions import OpenStackController, step
 from controllers.common.kinds import SECRET
 from controllers.common.nodesets import NODE_SET, secret_hash, secrets_in_sync
-from controllers.common.secrets import encoded
-from controllers.rabbitmq.credentials import text_of
+from controllers.common.secrets import encoded, text_of
 from controllers.rabbitmq.management import authority_of, usable_cluster
 from controllers.rabbitmq.transport import secrets
 from controllers.rabbitmq.transport.accounts import Account, account_of, is_legacy, release_accounts

@@ -1,11 +1,16 @@
 """The objects of a Redis, as pure functions of it."""
 
-import os
-
 from apis.common.types import Resources
 from apis.redis.v1beta1.redis import Redis, redis_image
 from controllers.common.kinds import CONFIG_MAP, DISRUPTION_BUDGET, SERVICE, STATEFUL_SET
-from controllers.common.pods import CONTAINER_SECURITY, field_env, owner_labels, pod_security, tcp_probe
+from controllers.common.pods import (
+    CONTAINER_SECURITY,
+    field_env,
+    owner_labels,
+    pod_security,
+    service_host,
+    tcp_probe,
+)
 from controllers.common.tls import TLSFiles
 from controllers.redis.scripts import LIVE, READY, SCRIPTS
 from kubewright import Json, to_json
@@ -34,7 +39,7 @@ def set_name(redis: Redis) -> str:
 
 
 def domain(redis: Redis) -> str:
-    return f"{set_name(redis)}.{redis.namespace}.svc.{os.environ.get('CLUSTER_DOMAIN') or 'cluster.local'}"
+    return service_host(set_name(redis), redis.namespace)
 
 
 def config_maps(redis: Redis, tls: TLSFiles) -> list[Json]:

@@ -1,16 +1,17 @@
 from apis.redis.v1beta1.redis import Redis
 from apis.topology.v1beta1.topology import Topology
-from controllers.common.conditions import OpenStackController, step
+from controllers.common.children import await_rollout
+from controllers.common.conditions import step
 from controllers.common.kinds import CONFIG_MAP, DISRUPTION_BUDGET, POD, SECRET, SERVICE, STATEFUL_SET
 from controllers.common.rbac import RBAC_CONDITIONS, RBAC_KINDS, USE_NONROOT_SCC, apply_rbac
 from controllers.common.tls import tls_files
-from controllers.common.topology import holds_topology, release_topologies, use_topology
+from controllers.common.topology import TopologyUser, holds_topology, use_topology
 from controllers.redis import objects
 from controllers.redis.primary import follow_primary
-from kubewright import Context, Json, Waiting, digest, rolled_out
+from kubewright import Context, Json, Waiting, digest
 
 
-class RedisController(OpenStackController[Redis]):
+class RedisController(TopologyUser[Redis]):
     owns = (*RBAC_KINDS, CONFIG_MAP, SERVICE, STATEFUL_SET, DISRUPTION_BUDGET)
     reads = (SECRET,)
     edits = (POD, Topology)
@@ -28,9 +29,6 @@ class RedisController(OpenStackController[Redis]):
     def needs_finalizer(self, redis: Redis) -> bool:
         return holds_topology(redis)
 
-    async def finalize(self, redis: Redis, ctx: Context) -> None:
-        await release_topologies(redis, ctx)
-
     async def reconcile(self, redis: Redis, ctx: Context) -> None:
         # First, so that a failover is followed even while the spec cannot be carried out.
         led = False
@@ -40,8 +38,7 @@ class RedisController(OpenStackController[Redis]):
 
         servers = await self._deploy(redis, ctx)
         with step(ctx, "DeploymentReady"):
-            if not rolled_out(servers):
-                raise Waiting("Deployment in progress")
+            await_rollout(servers)
             if redis.spec.replicas and not led:
                 raise Waiting("Deployment in progress: no majority of the Sentinels names a primary")
 

@@ -1,12 +1,12 @@
 """Passwords that the spec does not give: generated once, and kept beyond the Whisk."""
 
-import base64
 import secrets
 
 from apis.whisk.v1 import inventory
 from apis.whisk.v1.whisk import WhiskSpec
 from controllers.common.kinds import CONFIG_MAP, SECRET
-from kubewright import Context, Keep, secret_data
+from controllers.common.secrets import complete_secret, text_of
+from kubewright import Context, Json, Keep, secret_data
 
 NAME = "whisk-credentials"
 SALT = "salt"
@@ -34,12 +34,12 @@ async def resolve(spec: WhiskSpec, ctx: Context) -> dict[str, str]:
     given = inventory.passwords(spec) | {SALT: None, STORE_ADMIN: None}
     kept = await read(ctx, NAME)
     fresh = {path: await _in_use(path, ctx) or secrets.token_hex(16) for path in given if path not in kept}
-    stored = await ctx.apply(SECRET.new(NAME, stringData=fresh), once=True, keep=Keep.FOREVER)
-    if missing := fresh.keys() - secret_data(stored).keys():
-        data = {path: base64.b64encode(fresh[path].encode()).decode() for path in missing}
-        stored = await ctx.patch(stored, {"data": data}, if_unchanged=True)
-    generated = secret_data(stored)
-    passwords = {path: password or generated[path].decode() for path, password in given.items()}
+
+    def values(secret: Json) -> dict[str, str]:
+        return {path: text_of(secret, path, drawn) for path, drawn in fresh.items()}
+
+    stored = await complete_secret(ctx, NAME, {}, values, Keep.FOREVER)
+    passwords = {path: password or text_of(stored, path) for path, password in given.items()}
     for password in (*passwords.values(), *spec.openwhisk.namespaces.by_namespace.values()):
         ctx.hide(password)
     return passwords

@@ -1,12 +1,12 @@
 """What components are made of, and what they are given."""
 
-import os
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from urllib.parse import quote
 
 from apis.whisk.v1.block import AUTO
 from apis.whisk.v1.whisk import Whisk, WhiskSpec
+from controllers.common.pods import service_host
 from controllers.whisk.credentials import SALT
 from controllers.whisk.detection import Cluster, as_name
 from kubewright import Context, Waiting, digest
@@ -55,7 +55,7 @@ class Site:
         return choice == "true" if choice else self.flavour == "kind"
 
     def address(self, service: str) -> str:
-        return f"{service}.{self.namespace}.svc.{os.environ.get('CLUSTER_DOMAIN') or 'cluster.local'}"
+        return service_host(service, self.namespace)
 
     def host(self, prefix: str = "", chosen: str = AUTO) -> str:
         """The API's host, one below it, or the one chosen instead. Waits while there is none."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+from controllers.common.children import grow_claim
 from controllers.common.kinds import CLAIM, JOB, RBAC, ROLE, ROLE_BINDING, SERVICE_ACCOUNT, STATEFUL_SET
 from controllers.common.rbac import policy_rules
 from controllers.whisk import objects
@@ -62,10 +63,8 @@ async def provide_claim(site: Site, ctx: Context, name: str, size: int) -> Json:
 
 async def grow_claims(site: Site, ctx: Context) -> None:
     for name, size in site.claims.items():
-        claim, wanted = await ctx.get(CLAIM, name), f"{size}Gi"
-        bound = claim is not None and claim.get("status", {}).get("phase") == "Bound"
-        if claim and bound and Quantity(wanted) > Quantity(claim["spec"]["resources"]["requests"]["storage"]):
-            await ctx.patch(claim, {"spec": {"resources": {"requests": {"storage": wanted}}}})
+        if (claim := await ctx.get(CLAIM, name)) and claim["status"].get("phase") == "Bound":
+            await grow_claim(ctx, claim, Quantity(f"{size}Gi"))
 
 
 async def start(site: Site, ctx: Context, workload: Json, *, adopt: bool = False) -> Json:

@@ -4,6 +4,7 @@ from apis.whisk.v1 import rules
 from apis.whisk.v1.whisk import Whisk
 from controllers.common import kinds
 from controllers.common.rbac import RBAC_KINDS
+from controllers.common.rivals import seniority
 from controllers.whisk import credentials, images, publishing, status, steps
 from controllers.whisk.components import COMPONENTS, openwhisk, quota
 from controllers.whisk.detection import detect
@@ -93,9 +94,6 @@ async def _validate(whisk: Whisk, ctx: Context) -> None:
 
 async def _rival(whisk: Whisk, ctx: Context) -> Whisk | None:
     """Names are fixed, so a namespace belongs to the Whisk that is deployed there, or else to the oldest."""
-
-    def rank(each: Whisk) -> tuple[bool, str, str]:
-        return each.status.detected is None, str(each.metadata.creation_timestamp), each.name
-
-    first = min([whisk, *await ctx.list(Whisk)], key=rank)
+    everyone = [whisk, *await ctx.list(Whisk)]
+    first = min(everyone, key=lambda each: (each.status.detected is None, seniority(each)))
     return None if first.name == whisk.name else first

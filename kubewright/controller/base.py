@@ -49,7 +49,10 @@ class Controller(Generic[T]):
     finalizer: ClassVar[str] = ""
     """Default: `kubewright.io/<name>`."""
     ready_condition: ClassVar[str | None] = "Ready"
-    """The condition that sums up a pass. Controllers that share a kind need different ones."""
+    """The condition that sums up a pass. Controllers that share a kind need different ones.
+
+    With None the controller is a helper to another, and leaves `observedGeneration` alone too.
+    """
     sees: ClassVar[Literal["object", "namespace", "cluster"]] = "object"
     """How much one manager must handle for it to be right; a finer split is refused at start."""
     workers: ClassVar[int] = 4
@@ -77,10 +80,6 @@ class Controller(Generic[T]):
     def is_paused(self, obj: T, /) -> bool:
         """Whether to leave the object alone for now: no pass, no status, and no end to its deletion."""
         return False
-
-    def wakes_on(self, old: T, new: T, /) -> bool:
-        """Whether somebody else's update of the object needs a pass."""
-        return True
 
     def report(self, obj: T, report: Report, /) -> None:
         """Put the pass's result into the status. By default: one standard condition per step, and Ready."""

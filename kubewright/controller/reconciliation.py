@@ -202,13 +202,14 @@ class Reconciliation:
         return True
 
     async def _report(self, obj: Any, ctx: Context, subject: Subject) -> None:
-        outcome = self.outcome
+        outcome, controller = self.outcome, self._setting.controller
         if not self.quiet:
             if outcome.state == "failed":
                 ctx.event(outcome.reason or "ReconcileError", outcome.message, warning=True)
             try:
-                observe_generation(obj)
-                self._setting.controller.report(obj, Report(outcome, ctx._steps, ctx._parts))
+                if controller.ready_condition:
+                    observe_generation(obj)
+                controller.report(obj, Report(outcome, ctx._steps, ctx._parts))
             except Exception as error:
                 self._record(error)
         await subject.save_status()

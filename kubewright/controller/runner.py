@@ -66,12 +66,7 @@ class Runner:
         gone = old and old.body and not (new and new.uid == old.uid)
         if gone and self.leading and self._setting.controller.overrides("on_deleted"):
             self._defer(self._on_deleted, change)
-        updated = old and new and old.body and new.body and (old.uid, old.deleting) == (new.uid, new.deleting)
-        filtered = old is not new and change.key not in self._meanwhile
-        if updated and filtered and self._setting.controller.overrides("wakes_on"):
-            self._defer(self._on_update, change)
-        else:
-            self.notice(change.key, change)
+        self.notice(change.key, change)
 
     def _on_child(self, change: Change) -> None:
         for owner in {name for entry in (change.old, change.new) if entry for name in entry.owner_names()}:
@@ -89,15 +84,6 @@ class Runner:
                 log.exception("watch handler failed", controller=self.name, trigger=str(change))
 
         asyncio.get_running_loop().call_soon(guarded, context=contextvars.Context())
-
-    def _on_update(self, change: Change) -> None:
-        controller, wanted = self._setting.controller, True
-        try:
-            sides = [parse(controller.kind, entry.load()) for entry in (change.old, change.new) if entry]
-            wanted = controller.wakes_on(*sides)
-        finally:
-            if wanted:
-                self.notice(change.key, change)
 
     def _on_deleted(self, change: Change) -> None:
         assert change.old

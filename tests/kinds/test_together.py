@@ -18,6 +18,7 @@ _ON_FIRST_USE = {
     "pg8000",
     "bcrypt",
     "jinja2",
+    "rich",
     "typer",
 }
 

@@ -5,8 +5,8 @@ import secrets
 
 from apis.rabbitmq.v1beta1.rabbitmq import RabbitMq
 from controllers.common.kinds import CONFIG_MAP
+from controllers.common.secrets import text_of
 from controllers.rabbitmq.cluster.platform import Platform
-from controllers.rabbitmq.credentials import text_of
 from kubewright import Json, Terminal
 
 TLS_FOLDER = "/etc/rabbitmq-tls"

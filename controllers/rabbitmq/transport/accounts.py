@@ -10,8 +10,9 @@ from apis.rabbitmq.v1beta1.rabbitmqvhost import RabbitMQVhost, RabbitMQVhostSpec
 from apis.rabbitmq.v1beta1.rules import LONGEST_USERNAME
 from apis.rabbitmq.v1beta1.transporturl import CONSUMER_PREFIX, TransportURL
 from controllers.common.kinds import SECRET
+from controllers.common.secrets import text_of
 from controllers.rabbitmq import holds
-from controllers.rabbitmq.credentials import password_of, text_of
+from controllers.rabbitmq.credentials import password_of
 from kubewright import Context, Json, Keep, ObjectMeta, Terminal, Waiting, check_dns_subdomain, kind_of
 
 Held = TypeVar("Held", RabbitMQUser, RabbitMQVhost)

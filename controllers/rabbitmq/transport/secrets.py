@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 
 from apis.rabbitmq.v1beta1.transporturl import TransportURL
+from controllers.common.children import own_child
 from controllers.common.kinds import SECRET
 from controllers.common.nodesets import secret_hash
 from kubewright import Context, Failure, Json, Keep, is_child_of
@@ -57,7 +58,7 @@ async def write_immutable(url: TransportURL, data: Json, ctx: Context) -> str:
 async def label_published(url: TransportURL, ctx: Context) -> None:
     """Makes an earlier operator's Secrets findable after the status has stopped naming them."""
     for name in (url.status.secret_name, url.status.previous_secret_name):
-        if (secret := await ctx.get(SECRET, name)) and is_child_of(secret, url):
+        if secret := await own_child(url, ctx, SECRET, name):
             await ctx.patch(secret, {"metadata": {"labels": _labels(url)}})
 
 

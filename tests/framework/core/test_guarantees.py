@@ -3,9 +3,20 @@
 import asyncio
 import threading
 
-from kubewright import Controller, Failure, Kind, Terminal, Waiting, Watch, secret_data
+from kubewright import Controller, Failure, Kind, Resource, Terminal, Waiting, Watch, omitempty, secret_data
 from kubewright.testing import condition, eventually
-from tests.framework.widgets import CONFIG_MAP, SECRET, Mirror, Widget, controller, says, widget
+from tests.framework.widgets import (
+    CONFIG_MAP,
+    SECRET,
+    WIDGET,
+    Mirror,
+    Widget,
+    WidgetSpec,
+    WidgetStatus,
+    controller,
+    says,
+    widget,
+)
 from tests.support import secret
 
 DEPLOYMENT = Kind("apps/v1", "Deployment")
@@ -126,6 +137,20 @@ def test_3_nothing_is_written_without_a_change_even_after_a_restart(kube, start_
     assert (repaired["spec"]["replicas"], repaired["metadata"]["labels"]["theirs"]) == (3, "yes")
 
 
+def test_3_an_edited_owner_reference_is_repaired(kube, start_manager):
+    @controller()
+    async def parent(obj, ctx):
+        await ctx.apply(CONFIG_MAP.new("child"))
+
+    manager = start_manager(parent)
+    kube.create(widget())
+    references = kube.wait_exists(CONFIG_MAP, "child")["metadata"]["ownerReferences"]
+    for edited in (None, [references[0] | {"blockOwnerDeletion": False}]):
+        kube.patch(CONFIG_MAP, "child", {"metadata": {"ownerReferences": edited}})
+        kube.wait(CONFIG_MAP, "child", lambda child: child["metadata"].get("ownerReferences") == references)
+    manager.assert_quiet()
+
+
 def test_5_a_status_never_lands_on_a_successor(kube, start_manager):
     entered, resume = threading.Event(), threading.Event()
 
@@ -242,6 +267,24 @@ def test_9_a_status_write_keeps_fields_that_the_model_lacks(kube, start_manager)
     ready = kube.wait("Widget", "w")
     assert (ready["status"]["future"], condition(ready)["extra"]) == ([1], 1)
     assert ready["spec"] == {"future": {"a": None}}
+
+
+def test_a_controller_without_a_ready_condition_leaves_the_status_to_the_other(kube, start_manager):
+    class Status(WidgetStatus):
+        observed_generation: int = omitempty(0)
+
+    class Observed(Resource[WidgetSpec, Status], api_version=WIDGET.api_version, kind="Widget"):
+        pass
+
+    @controller(kind=Observed, ready_condition=None)
+    async def helper(obj, ctx):
+        await ctx.apply(CONFIG_MAP.new("child"))
+
+    manager = start_manager(helper)
+    kube.create(widget())
+    kube.wait_exists(CONFIG_MAP, "child")
+    manager.settle()
+    assert "status" not in kube.get("Widget", "w")
 
 
 def test_requeue_after_runs_the_pass_again(kube, start_manager):
