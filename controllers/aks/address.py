@@ -1,12 +1,12 @@
 """The Secret that tells others where the cluster is."""
 
-import base64
 from typing import NamedTuple
 
 import yaml
 
 from apis.aks.v1.aksclusterconfig import AKSClusterConfig
 from controllers.common.kinds import SECRET
+from controllers.common.secrets import encoded
 from kubewright import Context, Failure, Terminal
 
 
@@ -31,5 +31,4 @@ async def publish(config: AKSClusterConfig, address: Address, ctx: Context) -> N
         if not any(owner["uid"] == config.metadata.uid for owner in owners):
             message = f"Secret {config.name} exists, and does not belong to this object"
             raise Terminal(message, reason="SecretTaken")  # a retry would only call Azure again
-    data = {key: base64.b64encode(text.encode()).decode() for key, text in address._asdict().items()}
-    await ctx.co_own(SECRET.new(config.name, data=data))
+    await ctx.co_own(SECRET.new(config.name, data=encoded(address._asdict())))

@@ -7,7 +7,7 @@ from apis.cloudflow.v1alpha1.cloudflowapplication import METRICS_PORT, Cloudflow
 from controllers.cloudflow import podconfig
 from controllers.cloudflow.topics import Topic
 from controllers.common import kinds
-from controllers.common.rbac import policy_rules
+from controllers.common.rbac import granting, policy_rules
 from kubewright import Json, Permission, digest, secret_data
 
 NAME, MANAGED_BY = "app.kubernetes.io/name", "app.kubernetes.io/managed-by"
@@ -54,12 +54,8 @@ def role(app: CloudflowApplication) -> Json:
 
 
 def binding(app: CloudflowApplication) -> Json:
-    return kinds.ROLE_BINDING.new(
-        BINDING,
-        labels=labels(app, "cloudflow-app-rolebinding"),
-        roleRef={"apiGroup": kinds.RBAC, "kind": "Role", "name": ROLE},
-        subjects=[{"kind": "ServiceAccount", "name": ACCOUNT, "namespace": app.namespace}],
-    )
+    grant = granting(ROLE, ACCOUNT, app.namespace)
+    return kinds.ROLE_BINDING.new(BINDING, labels=labels(app, "cloudflow-app-rolebinding"), **grant)
 
 
 def topic_map(app: CloudflowApplication, topic: Topic) -> Json:

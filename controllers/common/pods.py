@@ -1,6 +1,7 @@
 """Labels and pod settings that several kinds share."""
 
 import os
+from collections.abc import Mapping
 from typing import Any
 
 from kubewright import Json, Resource
@@ -25,9 +26,16 @@ def service_host(service: str, namespace: str) -> str:
     return f"{service}.{namespace}.svc.{os.environ.get('CLUSTER_DOMAIN') or 'cluster.local'}"
 
 
-def pod_security(user: int) -> Json:
+def pod_settings(account: str, user: int | None, nodes: Mapping[str, str] | None, placement: Json) -> Json:
+    """What a pod's spec holds besides containers and volumes. OpenShift assigns the user if given None."""
     identity = {"runAsUser": user, "runAsGroup": user, "fsGroup": user}
-    return {**identity, "runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}
+    return {
+        "serviceAccountName": account,
+        "automountServiceAccountToken": False,
+        "securityContext": {**identity, "runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
+        "nodeSelector": nodes or None,
+        **placement,
+    }
 
 
 def spread_over_nodes(label: str, value: str) -> Json:
@@ -38,6 +46,10 @@ def spread_over_nodes(label: str, value: str) -> Json:
         "podAffinityTerm": {"labelSelector": selector, "topologyKey": "kubernetes.io/hostname"},
     }
     return {"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [term]}}
+
+
+def env_vars(values: Mapping[str, str]) -> list[Json]:
+    return [{"name": name, "value": value} for name, value in values.items()]
 
 
 def field_env(name: str, path: str) -> Json:

@@ -23,6 +23,14 @@ def policy_rules(permissions: Sequence[Permission]) -> list[Json]:
     ]
 
 
+def granting(role: str, account: str, namespace: str, *, kind: str = "Role") -> Json:
+    """The content of a binding that gives one ServiceAccount a role."""
+    return {
+        "roleRef": {"apiGroup": RBAC, "kind": kind, "name": role},
+        "subjects": [{"kind": "ServiceAccount", "name": account, "namespace": namespace}],
+    }
+
+
 async def apply_rbac(ctx: Context, name: str, namespace: str, grants: Sequence[Permission]) -> None:
     """The manager can grant only what it holds, so list `grants` in the controller's `permissions` too."""
     with step(ctx, "ServiceAccountReady"):
@@ -30,8 +38,5 @@ async def apply_rbac(ctx: Context, name: str, namespace: str, grants: Sequence[P
     with step(ctx, "RoleReady"):
         await ctx.apply(ROLE.new(f"{name}-role", rules=policy_rules(grants)))
     with step(ctx, "RoleBindingReady"):
-        role = {"apiGroup": RBAC, "kind": "Role", "name": f"{name}-role"}
-        account = {"kind": "ServiceAccount", "name": name, "namespace": namespace}
-        await ctx.apply(
-            ROLE_BINDING.new(f"{name}-rolebinding", roleRef=role, subjects=[account]), recreate=True
-        )
+        binding = ROLE_BINDING.new(f"{name}-rolebinding") | granting(f"{name}-role", name, namespace)
+        await ctx.apply(binding, recreate=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from apis.instanceha.v1beta1.instanceha import InstanceHa
 from controllers.common.kinds import CONFIG_MAP, DEPLOYMENT, SERVICE
-from controllers.common.pods import CONTAINER_SECURITY, field_env, owner_labels, pod_security
+from controllers.common.pods import CONTAINER_SECURITY, env_vars, field_env, owner_labels, pod_settings
 from controllers.common.tls import BUNDLE_KEY, BUNDLE_PATH
 from controllers.instanceha.agent.settings import default_file
 from kubewright import Json
@@ -97,7 +97,7 @@ def _environment(ha: InstanceHa, pod: PodInputs) -> list[Json]:
         values["METRICS_TLS_MIN_VERSION"] = spec.metrics_tls.min_tls_version
         values["METRICS_TLS_CIPHERS"] = spec.metrics_tls.cipher_suites
     own = [field_env("POD_NAME", "metadata.name"), field_env("POD_NAMESPACE", "metadata.namespace")]
-    return [{"name": name, "value": value} for name, value in values.items()] + own
+    return env_vars(values) + own
 
 
 def _volumes(ha: InstanceHa, pod: PodInputs) -> dict[str, tuple[Json, dict[str, str]]]:
@@ -171,12 +171,9 @@ def deployment(ha: InstanceHa, pod: PodInputs) -> Json:
             "annotations": {"k8s.v1.cni.cncf.io/networks": json.dumps(networks)} if networks else None,
         },
         "spec": {
-            "serviceAccountName": account_name(ha),
-            "automountServiceAccountToken": False,
-            "securityContext": None if pod.openshift else pod_security(_USER),  # OpenShift assigns the user
+            **pod_settings(account_name(ha), _USER, ha.spec.node_selector, pod.placement),
+            **({"securityContext": None} if pod.openshift else {}),  # OpenShift assigns the user
             "terminationGracePeriodSeconds": 45,
-            "nodeSelector": ha.spec.node_selector or None,
-            **pod.placement,
             "containers": [_container(ha, pod)],
             "volumes": [{"name": name, **source} for name, (source, _) in _volumes(ha, pod).items()],
         },

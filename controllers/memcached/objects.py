@@ -4,7 +4,7 @@ import shlex
 
 from apis.memcached.v1beta1.memcached import Memcached, memcached_image
 from controllers.common.kinds import CONFIG_MAP, SERVICE, STATEFUL_SET
-from controllers.common.pods import CONTAINER_SECURITY, field_env, owner_labels, pod_security, tcp_probe
+from controllers.common.pods import CONTAINER_SECURITY, field_env, owner_labels, pod_settings, tcp_probe
 from controllers.common.tls import TLSFiles
 from kubewright import Json, to_json
 
@@ -104,11 +104,7 @@ def stateful_set(memcached: Memcached, tls: TLSFiles, placement: Json, config_ha
         "volumeMounts": [config, *tls.mounts],
     }
     pod = {
-        "serviceAccountName": account_name(memcached),
-        "automountServiceAccountToken": False,
-        "securityContext": pod_security(_USER),
-        "nodeSelector": spec.node_selector or None,
-        **placement,
+        **pod_settings(account_name(memcached), _USER, spec.node_selector, placement),
         "containers": [container],
         "volumes": [
             {"name": "config-data", "configMap": {"name": f"{memcached.name}-config-data"}},

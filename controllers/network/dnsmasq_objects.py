@@ -2,7 +2,7 @@
 
 from apis.network.v1beta1.dnsmasq import DNSMasq
 from controllers.common.kinds import DEPLOYMENT, SERVICE
-from controllers.common.pods import CONTAINER_SECURITY, field_env, pod_security, tcp_probe
+from controllers.common.pods import CONTAINER_SECURITY, field_env, pod_settings, tcp_probe
 from controllers.network.dnsfiles import GROUP, text_file
 from kubewright import Json, Terminal, check_dns_label, digest
 
@@ -102,16 +102,9 @@ def deployment(dns: DNSMasq, hosts: list[Json], placement: Json, *, openshift: b
         "livenessProbe": tcp_probe(_PORT, period=3, delay=3),
         "readinessProbe": tcp_probe(_PORT, period=5, delay=5),
     }
-    security = pod_security(_USER)
     pod = {
-        "serviceAccountName": child_name(dns),
-        "automountServiceAccountToken": False,
+        **pod_settings(child_name(dns), None if openshift else _USER, dns.spec.node_selector, placement),
         "terminationGracePeriodSeconds": 10,
-        "securityContext": {k: security[k] for k in ("runAsNonRoot", "seccompProfile")}
-        if openshift
-        else security,
-        "nodeSelector": dns.spec.node_selector or None,
-        **placement,
         "initContainers": [container | {"name": "init", "args": [*_FLAGS, "--test"]}],
         "containers": [container | server],
         "volumes": volumes,

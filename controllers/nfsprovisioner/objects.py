@@ -3,7 +3,7 @@
 from apis.nfsprovisioner.v1alpha1.nfsprovisioner import DEFAULT_IMAGE, NFSProvisioner
 from controllers.common import kinds
 from controllers.common.pods import field_env, tcp_probe
-from controllers.common.rbac import policy_rules
+from controllers.common.rbac import granting, policy_rules
 from kubewright import Json, Permission
 
 SERVER = "nfs-provisioner"
@@ -53,11 +53,10 @@ def scc_user(namespace: str) -> str:
 
 
 def account_and_role(nfs: NFSProvisioner) -> list[Json]:
-    role = {"apiGroup": kinds.RBAC, "kind": "Role", "name": LOCK_ROLE}
     return [
         kinds.SERVICE_ACCOUNT.new(SERVER),
         kinds.ROLE.new(LOCK_ROLE, rules=policy_rules(LOCK_RIGHTS)),
-        kinds.ROLE_BINDING.new(LOCK_ROLE, roleRef=role, subjects=[subject(nfs.namespace)]),
+        kinds.ROLE_BINDING.new(LOCK_ROLE, **granting(LOCK_ROLE, SERVER, nfs.namespace)),
     ]
 
 

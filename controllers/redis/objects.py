@@ -5,9 +5,10 @@ from apis.redis.v1beta1.redis import Redis, redis_image
 from controllers.common.kinds import CONFIG_MAP, DISRUPTION_BUDGET, SERVICE, STATEFUL_SET
 from controllers.common.pods import (
     CONTAINER_SECURITY,
+    env_vars,
     field_env,
     owner_labels,
-    pod_security,
+    pod_settings,
     service_host,
     tcp_probe,
 )
@@ -96,10 +97,7 @@ def _containers(redis: Redis, tls: TLSFiles, config_hash: str) -> list[Json]:
             "name": name,
             "image": redis.spec.container_image or redis_image(),
             "command": ["sh", "-ef", f"/etc/redis-scripts/{script}.sh"],
-            "env": [
-                field_env("POD_NAME", "metadata.name"),
-                *({"name": k, "value": v} for k, v in env.items()),
-            ],
+            "env": [field_env("POD_NAME", "metadata.name"), *env_vars(env)],
             "ports": [{"name": name, "containerPort": PORTS[name], "protocol": "TCP"}],
             "resources": to_json(resources),
             "startupProbe": tcp_probe(PORTS[name], period=1) | _START_ALLOWANCE,
@@ -126,11 +124,7 @@ def _containers(redis: Redis, tls: TLSFiles, config_hash: str) -> list[Json]:
 
 def stateful_set(redis: Redis, tls: TLSFiles, placement: Json, config_hash: str) -> Json:
     pod = {
-        "serviceAccountName": account_name(redis),
-        "automountServiceAccountToken": False,
-        "securityContext": pod_security(_USER),
-        "nodeSelector": redis.spec.node_selector or None,
-        **placement,
+        **pod_settings(account_name(redis), _USER, redis.spec.node_selector, placement),
         "containers": _containers(redis, tls, config_hash),
         "volumes": [
             {"name": "scripts", "configMap": {"name": f"{redis.name}-scripts"}},

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from controllers.common.children import grow_claim
-from controllers.common.kinds import CLAIM, JOB, RBAC, ROLE, ROLE_BINDING, SERVICE_ACCOUNT, STATEFUL_SET
-from controllers.common.rbac import policy_rules
+from controllers.common.kinds import CLAIM, JOB, ROLE, ROLE_BINDING, SERVICE_ACCOUNT, STATEFUL_SET
+from controllers.common.rbac import granting, policy_rules
 from controllers.whisk import objects
 from controllers.whisk.site import Published, Site
 from kubewright import (
@@ -46,14 +46,13 @@ async def provide_account(
         return  # whoever made it has chosen its rights
     await ctx.apply(SERVICE_ACCOUNT.new(name))
     if isinstance(rights, str):
-        role = {"kind": "ClusterRole", "name": rights}
+        grant = granting(rights, name, site.namespace, kind="ClusterRole")
     elif rights:
-        role = {"kind": "Role", "name": name}
+        grant = granting(name, name, site.namespace)
         await provide(site, ctx, ROLE.new(name, rules=policy_rules(rights)))
     else:
         return
-    account = {"kind": "ServiceAccount", "name": name, "namespace": site.namespace}
-    await provide(site, ctx, ROLE_BINDING.new(name, roleRef=role | {"apiGroup": RBAC}, subjects=[account]))
+    await provide(site, ctx, ROLE_BINDING.new(name, **grant))
 
 
 async def provide_claim(site: Site, ctx: Context, name: str, size: int) -> Json:

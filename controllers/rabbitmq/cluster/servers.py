@@ -2,7 +2,14 @@
 
 from apis.rabbitmq.v1beta1.rabbitmq import RabbitMq, default_user_secret, rabbitmq_image
 from controllers.common.kinds import STATEFUL_SET
-from controllers.common.pods import CONTAINER_SECURITY, field_env, pod_security, spread_over_nodes, tcp_probe
+from controllers.common.pods import (
+    CONTAINER_SECURITY,
+    env_vars,
+    field_env,
+    pod_settings,
+    spread_over_nodes,
+    tcp_probe,
+)
 from controllers.rabbitmq.cluster.config import TLS_FOLDER, amqp_port
 from controllers.rabbitmq.cluster.platform import Platform
 from controllers.rabbitmq.cluster.services import NAME_LABEL, client_ports, labels, server_name
@@ -73,7 +80,7 @@ def _env(cluster: RabbitMq, platform: Platform) -> list[Json]:
     }
     if cluster.spec.rabbitmq.erlang_inet_config or platform.ipv6:
         values["ERL_INETRC"] = "/etc/rabbitmq/erl_inetrc"
-    return [field_env("MY_POD_NAME", "metadata.name"), *({"name": k, "value": v} for k, v in values.items())]
+    return [field_env("MY_POD_NAME", "metadata.name"), *env_vars(values)]
 
 
 def _source(kind: str, name: str, *keys: str, **renamed: str) -> Json:
@@ -182,14 +189,10 @@ def stateful_set(
 ) -> Json:
     spec, (set_up, broker) = cluster.spec, _containers(cluster, platform)
     pod = {
-        "serviceAccountName": server_name(cluster),
-        "automountServiceAccountToken": False,
+        **pod_settings(server_name(cluster), _USER, spec.node_selector, placement),
         "enableServiceLinks": False,  # a Service named rabbitmq would set variables that the broker reads
-        "securityContext": pod_security(_USER),
         "terminationGracePeriodSeconds": spec.termination_grace_period_seconds,
-        "nodeSelector": spec.node_selector or None,
         "tolerations": spec.tolerations or None,
-        **placement,
         "initContainers": [set_up],
         "containers": [broker],
         "volumes": _volumes(cluster, configs),
