@@ -157,6 +157,9 @@ class _Session:
         )
         for sample in self._samples:
             sample.advance(self._cluster.kube)
+        for sample in self._samples:
+            if not sample.applied:  # its admission may have needed a later one
+                sample.advance(self._cluster.kube)
             state = Text(sample.state, "green" if sample.settled else "yellow")
             remarks = [sample.detail, "as expected" * (sample.settled and bool(sample.detail)), sample.note]
             table.add_row(
