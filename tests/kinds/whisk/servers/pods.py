@@ -51,9 +51,11 @@ def debian(package, program):
 
 
 def fetch(url, method="GET", login=None, **keywords):
+    """One try, on a connection of its own: a server may close a kept one just as it is used again."""
     headers = urllib3.make_headers(basic_auth=login, basic_auth_encoding="utf-8")
     try:
-        return urllib3.request(method, url, headers=headers, retries=False, timeout=60, **keywords)
+        with urllib3.PoolManager(retries=False, timeout=60) as pool:
+            return pool.request(method, url, headers=headers, **keywords)
     except urllib3.exceptions.HTTPError as error:
         raise OSError(error) from None
 
