@@ -2,12 +2,14 @@
 
 import asyncio
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any, Self
 
 import urllib3
+from aiohttp import web
 
 from kubewright.cache.entry import MANAGED_LABEL
 from kubewright.cache.informer import Informer, Timing
@@ -23,8 +25,10 @@ from kubewright.model.objects import Key, describe, key_of, kind_of
 from kubewright.project.registry import Project
 from kubewright.testing.cluster import MANAGER_NAMESPACE, LocalCluster
 from kubewright.testing.processes import Background, free_port
-from kubewright.testing.proxy import FaultProxy
+from kubewright.testing.proxy import FaultProxy, Forward, Request
 from kubewright.testing.waiting import eventually
+
+Versions = dict[Key, int]
 
 
 class RunningManager:
@@ -50,6 +54,7 @@ class RunningManager:
         self._lock = threading.RLock()
         self._background: Background | None = None
         self._starts = 0
+        self._settled_on: dict[Informer, Versions | None] = {}
 
     def __enter__(self) -> Self:
         self.cluster.kube.last_errors.append(self.errors)
@@ -159,8 +164,10 @@ class RunningManager:
         runners, cache = self._manager.runners.values(), self._manager.cache
         if not all(runner.idle for runner in runners):
             return False
-        current = await asyncio.gather(*(_is_current(self._direct, informer) for informer in cache.running()))
-        return all(current) and all(runner.idle for runner in runners)
+        informers = [informer for informer in cache.running() if not informer.problem]
+        self._settled_on = stored = await _stored(self._direct, informers)
+        current = all(informer.synced and stored[informer] == _cached(informer) for informer in informers)
+        return current and all(runner.idle for runner in runners)
 
     def kinds(self) -> list[Kind]:
         """The kinds that the running controllers reconcile, own or edit."""
@@ -186,14 +193,33 @@ class RunningManager:
     def assert_quiet(self) -> None:
         """Fail if what has settled causes a write when a restarted manager goes over it again."""
         __tracebackhide__ = True
-        self.settle()
-        before = len(self.proxy.writes)
-        self.restart()
-        self.settle()
-        writes = self.proxy.writes[before:]
-        assert not writes, (
-            f"nothing had changed, yet a restarted manager wrote: {', '.join(map(str, writes))}"
-        )
+        deadline = time.monotonic() + 30
+        while True:
+            self.settle()
+            writes, had_cause = self._writes_of_a_restart()
+            if not writes:
+                return
+            # The cluster's own controllers may still be at work, on a rollout for one.
+            assert had_cause, f"nothing had changed, yet a restarted manager wrote: {writes}"
+            assert time.monotonic() < deadline, f"nothing comes to rest; a restarted manager wrote: {writes}"
+
+    def _writes_of_a_restart(self) -> tuple[str, bool]:
+        """The writes, and whether anything that the manager watches had changed before the first."""
+        settled_on, first = self._settled_on, len(self.proxy.writes)
+        changed: list[bool] = []
+        looking = asyncio.Lock()
+
+        async def look_first(_: Request, forward: Forward) -> web.StreamResponse:
+            async with looking:
+                if not changed:
+                    async with Client(self.cluster.config()) as direct:
+                        changed.append(await _stored(direct, settled_on) != settled_on)
+            return await forward()
+
+        with self.proxy.intercept(look_first, is_write=True):
+            self.restart()
+            self.settle()
+        return ", ".join(map(str, self.proxy.writes[first:])), any(changed)
 
     def assert_stable(self, obj: Json, *, skip: Collection[str] = ("PersistentVolumeClaim",)) -> None:
         """Fail unless a settled object causes no writes, and each child comes back when deleted.
@@ -210,15 +236,21 @@ class RunningManager:
                 eventually(lambda: kube.find(kind, key[1]), 15, f"deleted {describe(kind, key)} comes back")  # noqa: B023
 
 
-async def _is_current(direct: Client, informer: Informer) -> bool:
-    if informer.problem:
-        return True
-    stored: dict[Key, int] = {}
-    try:
-        async for page in direct.pages(
+def _cached(informer: Informer) -> Versions:
+    return {key: entry.version for key, entry in informer.store.items()}
+
+
+async def _stored(direct: Client, informers: Collection[Informer]) -> dict[Informer, Versions | None]:
+    """What the API server holds now for each informer, or None where it would not say."""
+
+    async def read(informer: Informer) -> Versions | None:
+        pages = direct.pages(
             informer.kind, informer.namespace, str(informer.view.selector), metadata_only=True
-        ):
-            stored |= {key_of(item): int(item["metadata"]["resourceVersion"]) for item in page["items"]}
-    except ApiError:
-        return False
-    return informer.synced and stored == {key: entry.version for key, entry in informer.store.items()}
+        )
+        try:
+            items = [item async for page in pages for item in page["items"]]
+        except ApiError:
+            return None
+        return {key_of(item): int(item["metadata"]["resourceVersion"]) for item in items}
+
+    return dict(zip(informers, await asyncio.gather(*map(read, informers)), strict=True))

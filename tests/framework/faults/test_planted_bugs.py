@@ -1,5 +1,6 @@
 """The test tools can fail: each controller here has a bug that they must find."""
 
+import asyncio
 import secrets
 from collections import defaultdict
 
@@ -104,3 +105,27 @@ def test_a_failed_wait_shows_the_object_its_events_and_the_last_error(kube, star
             "last reconcile: widget: RuntimeError: out of",
         ):
             assert part in str(caught.value)
+
+
+def test_a_restart_may_answer_a_change_from_outside_and_nothing_else(kube, start_manager):
+    unseen = [""]
+
+    @controller()
+    async def copier(obj, ctx):
+        obj.status.note = (await ctx.get(CONFIG_MAP, "input"))["data"]["text"] + unseen[0]
+
+    async def change_first(_, forward):
+        await asyncio.to_thread(kube.patch, "ConfigMap", "input", {"data": {"text": "two"}})
+        return await forward()
+
+    kube.create(CONFIG_MAP.new("input", data={"text": "one"}))
+    manager = start_manager(copier)
+    kube.create(widget())
+    kube.wait("Widget", "w")
+    manager.proxy.intercept(change_first, times=1, verb="list", resource="widgets")
+    manager.assert_quiet()
+    assert kube.get("Widget", "w")["status"]["note"] == "two"
+
+    unseen[0] = ", and what the cluster does not hold"
+    with pytest.raises(AssertionError, match=r"nothing had changed.* wrote: update widgets/w/status"):
+        manager.assert_quiet()
