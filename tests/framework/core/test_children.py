@@ -1,5 +1,6 @@
 """Guarantees 4 and 10: children are declared, and taking over is safe."""
 
+import asyncio
 import secrets
 
 from kubewright import Keep, Kind, Waiting
@@ -52,6 +53,20 @@ def test_a_stuck_part_holds_up_no_other(kube, start_manager):
     edit(kube, manager, size=2, mode="x")
     assert names(kube) == ["x1", "y2"]
     assert says("x: stuck")(kube.get("Widget", "w"))
+
+
+def test_a_part_that_hangs_ends_at_its_own_time_limit(kube, start_manager):
+    @controller()
+    async def parts(obj, ctx):
+        async with ctx.part("x", timeout=0.1):
+            await asyncio.Event().wait()
+        async with ctx.part("y"):
+            await ctx.apply(CONFIG_MAP.new("y"))
+
+    start_manager(parts)
+    kube.create(widget())
+    kube.wait("Widget", "w", says("x did not finish in 0.1 s"))
+    assert names(kube) == ["y"]
 
 
 def test_each_lifetime(kube, start_manager):

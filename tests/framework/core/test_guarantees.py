@@ -257,15 +257,14 @@ def test_8_logs_say_why_and_secrets_reach_nothing_that_people_read(kube, start_m
 def test_9_a_status_write_keeps_fields_that_the_model_lacks(kube, start_manager):
     kube.create(widget(future={"a": None}))
     theirs = {"type": "Ready", "status": "False", "reason": "Old", "message": "", "extra": 1}
-    kube.patch(
-        "Widget",
-        "w",
-        {"status": {"future": [1], "conditions": [theirs | {"lastTransitionTime": "2020-01-01T00:00:00Z"}]}},
-        status=True,
-    )
+    theirs["lastTransitionTime"] = "2020-01-01T00:00:00Z"
+    # A model carries unknown fields along, but its dump leaves out a null.
+    status = {"future": [1], "unset": None, "conditions": [theirs]}
+    kube.patch("Widget", "w", [{"op": "add", "path": "/status", "value": status}], status=True)
     start_manager(Mirror)
     ready = kube.wait("Widget", "w")
     assert (ready["status"]["future"], condition(ready)["extra"]) == ([1], 1)
+    assert ready["status"]["unset"] is None
     assert ready["spec"] == {"future": {"a": None}}
 
 
