@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import pytest
 
-from kubewright.testing import free_port
+from kubewright.testing import eventually, free_port
 from tests.kinds.whisk.servers.pods import Host, awkward, conda, fetch, stand_in
 from tests.kinds.whisk.support import KEYS
 
@@ -81,6 +81,8 @@ def couch(first, tmp_path_factory):
         host.start([release / "bin/couchdb"], files, lambda: couch.status("_up", None) == 200)
         host.moves["controller:3233"] = host.enter_context(stand_in(couch.openwhisk))
         host.run(first, "couchdb-init")
+        # CouchDB writes this document itself, some seconds after `_users` is made.
+        eventually(lambda: couch.status("_users/_design/_auth", couch.admin) == 200)
         yield couch
 
 
