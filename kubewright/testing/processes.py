@@ -2,11 +2,15 @@
 
 import asyncio
 import contextlib
+import fcntl
+import functools
+import itertools
 import os
 import random
 import signal
 import socket
 import subprocess
+import tempfile
 import threading
 from collections.abc import Coroutine, Mapping, Sequence
 from pathlib import Path
@@ -16,18 +20,33 @@ T = TypeVar("T")
 
 # The watcher's pipe closes when this process ends, however it does; it then kills the child's group.
 _TETHER = 'exec 3<&0; { read -r _ <&3; kill -9 -$$; } & exec "$@" </dev/null 3<&-'
+_PORTS = range(15000, 30000)
 _handed_out: set[int] = set()
 
 
+@functools.cache
+def _port_claims() -> int:
+    """A file in which each of this user's processes locks one byte for each port, until it ends."""
+    path = Path(tempfile.gettempdir(), f"kubewright-ports-{os.getuid()}.lock")
+    return os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+
+
 def free_port() -> int:
-    """A free loopback port, from below the range that outgoing connections draw on."""
-    while True:
-        port = random.SystemRandom().randrange(15000, 30000)
+    """A free loopback port, which no other running test process is given.
+
+    It is from below the range that outgoing connections draw on.
+    """
+    claims, start = _port_claims(), random.SystemRandom().randrange(len(_PORTS))
+    for port in itertools.chain(_PORTS[start:], _PORTS[:start]):
+        if port in _handed_out:
+            continue
         with socket.socket() as probe, contextlib.suppress(OSError):
+            # The claim comes first: a probe could get in the way of the port's owner.
+            fcntl.lockf(claims, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, port)
             probe.bind(("127.0.0.1", port))
-            if port not in _handed_out:
-                _handed_out.add(port)
-                return port
+            _handed_out.add(port)
+            return port
+    raise OSError(f"no loopback port from {_PORTS[0]} to {_PORTS[-1]} is free")
 
 
 class Process:

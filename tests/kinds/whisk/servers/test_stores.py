@@ -16,9 +16,9 @@ DATA, WEB = "nuvolaris-data", "nuvolaris-web"
 
 
 def port_with_twin():
-    """SeaweedFS also listens 10000 above each port."""
+    """SeaweedFS also listens 10000 above each port. That must be past what `free_port` gives."""
     while True:
-        if (port := free_port()) < 22000:
+        if 20000 <= (port := free_port()) < 22700:
             with socket.socket() as probe:
                 if probe.connect_ex(("127.0.0.1", port + 10000)):
                     return port
