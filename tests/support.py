@@ -12,6 +12,12 @@ from kubewright.model.yamlio import read_objects
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
+NEW_OWNER_SECONDS = 90
+"""How long to wait for the first child of a kind that the test installed.
+
+The API server's check of owner references learns of new kinds every 30 s. It refuses the child until
+then, and the controller backs off meanwhile.
+"""
 
 
 def shared(path):

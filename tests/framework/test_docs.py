@@ -8,7 +8,7 @@ from kubewright.codegen.crd import build_crds
 from kubewright.manager.options import Options
 from kubewright.project.registry import Project, Registration
 from kubewright.testing import eventually
-from tests.support import ROOT, secret
+from tests.support import NEW_OWNER_SECONDS, ROOT, secret
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
@@ -47,6 +47,6 @@ def test_the_readmes_controller_works(cluster, kube, install_crd, start_manager)
     start_manager(code["CopyController"])
     kube.create(kind.new("copy", spec={"source": "original"}))
     for value in ("one", "two"):
-        original = kube.apply(secret("original", {"key": value}))
-        eventually(lambda original=original: kube.get("Secret", "copy")["data"] == original["data"])
+        data = kube.apply(secret("original", {"key": value}))["data"]
+        eventually(lambda data=data: kube.get("Secret", "copy")["data"] == data, NEW_OWNER_SECONDS)
     kube.wait(kind, "copy")

@@ -19,7 +19,7 @@ from tests.framework.widgets import (
     uid,
     widget,
 )
-from tests.support import open_crd
+from tests.support import NEW_OWNER_SECONDS, open_crd
 
 GADGET = Kind("optional.kubewright.io/v1", "Gadget")
 
@@ -32,6 +32,10 @@ def gadget_controller(kind=GADGET):
             await ctx.apply(CONFIG_MAP.new(obj["metadata"]["name"]))
 
     return type("Gadgets", (Gadgets,), {"kind": kind})
+
+
+def wait_for_gadgets_child(kube, name):
+    eventually(lambda: kube.get("ConfigMap", name), timeout=NEW_OWNER_SECONDS)
 
 
 def test_a_silent_watch_is_opened_anew(kube, start_manager):
@@ -110,7 +114,7 @@ def test_a_broken_conversion_webhook_stalls_only_its_kind(cluster, kube, start_m
         eventually(lambda: "[-]gadgets" in manager.probe()[1])
     finally:
         cluster.kube.apply(crd)
-    kube.wait_exists("ConfigMap", "g")
+    wait_for_gadgets_child(kube, "g")
 
 
 def test_a_name_reused_during_a_gap_keeps_its_own_children_and_status(kube, start_manager):
@@ -189,5 +193,5 @@ def test_a_crd_comes_goes_and_comes_again(cluster, kube, start_manager, install_
         eventually(lambda: manager.probe()[0] == 200 and "absent" in manager.probe()[1])
         install_crd(crd := open_crd(GADGET.group, "v1", "Gadget", "gadgets"))
         eventually(lambda name=name: kube.create(GADGET.new(name)))
-        kube.wait_exists("ConfigMap", name)
+        wait_for_gadgets_child(kube, name)
         cluster.kube.delete("CustomResourceDefinition", crd["metadata"]["name"], wait=True)
