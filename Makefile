@@ -20,10 +20,10 @@ dev: venv ## Run a local cluster with the manager and the samples.
 	@$(BIN)/kubewright dev
 
 test: venv ## Run the tests against a local control plane.
-	$(BIN)/pytest -n 3 --dist loadfile -m "not (sweep or servers or commands)"
+	$(BIN)/pytest -n 3 --dist loadfile -m "not (sweep or servers or commands or long)"
 
-test-slow: venv ## Test the commands in scratch projects, and the kinds against fetched servers.
-	$(BIN)/pytest -n 3 --dist loadfile -m "servers or commands"
+test-slow: venv ## Test the commands in scratch projects, the kinds against fetched servers, and long scenarios.
+	$(BIN)/pytest -n 3 --dist loadfile -m "servers or commands or long"
 
 test-e2e: venv ## Run real pods on a real node. Needs root, or E2E_KUBECONFIG.
 	$(BIN)/python -m tests.e2e

@@ -5,6 +5,8 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 from kubewright.testing import eventually
 from tests.framework.cli.folder import Folder
 from tests.support import ROOT, crd_parity, shared
@@ -27,6 +29,7 @@ def test_each_crd_is_a_drop_in():
     assert "19 of 19" in crd_parity(ROOT / "config/crd", shared("reference/crds"))
 
 
+@pytest.mark.long
 def test_every_sample_settles_in_one_manager(project):
     rows = [
         line.split()[0] for line in Folder(ROOT).ok("dev", "--once", "--timeout=240").splitlines() if line
@@ -34,6 +37,7 @@ def test_every_sample_settles_in_one_manager(project):
     assert {each.kind.name for each in project.registrations if each.model} <= set(rows)
 
 
+@pytest.mark.long
 def test_infra_operators_project_file_runs_unchanged(tmp_path):
     for package in ("apis", "controllers", "webhooks"):
         shutil.copytree(ROOT / package, tmp_path / package)

@@ -1,12 +1,14 @@
 """A project in a temporary folder, driven through the command line as a user would."""
 
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
 from pathlib import Path
 
 from kubewright.model.yamlio import load_documents, read_objects, read_text
+from tests.support import ROOT
 
 CACHE = """
 - group: cache
@@ -24,8 +26,16 @@ class Folder:
         self.path, self.python = Path(path), python
 
     def run(self, *arguments, module="kubewright"):
+        if module == "mypy":
+            self._warm_mypy()
         command = [self.python, "-P", "-m", module, *map(str, arguments)]
         return subprocess.run(command, cwd=self.path, env=ENV, capture_output=True, text=True, timeout=600)
+
+    def _warm_mypy(self):
+        """The checkout's cache spares it the libraries; it checks again any module that differs."""
+        theirs, ours = ROOT / ".mypy_cache", self.path / ".mypy_cache"
+        if theirs.exists() and not ours.exists():
+            shutil.copytree(theirs, ours, ignore=shutil.ignore_patterns("workload"))
 
     def ok(self, *arguments, module="kubewright"):
         done = self.run(*arguments, module=module)

@@ -57,7 +57,8 @@ def wheel_url(source):
 def test_from_nothing_to_a_tested_operator(source, python, url_of, tmp_path):
     url, folder = url_of(source), Folder(tmp_path, python)
     folder.ok("uninstall", "--yes", "kubewright", module="pip")
-    folder.ok("install", "--constraint", ROOT / "constraints.txt", f"kubewright[dev] @ {url}", module="pip")
+    pinned = ["--constraint", ROOT / "constraints.txt"]
+    folder.ok("install", "--no-compile", *pinned, f"kubewright[dev] @ {url}", module="pip")
     bundled = folder.run("dev", "--once")
     assert bundled.returncode == 0 and "the project that comes with kubewright" in bundled.stderr, bundled
 

@@ -43,6 +43,7 @@ def test_fifty_at_once_behind_a_lagging_cache_get_the_first_fifty(kube, manager)
         assert sorted(all_ready(kube, 50).values()) == [f"172.17.0.{n}" for n in range(100, 150)]
 
 
+@pytest.mark.long
 def test_two_hundred_at_once_while_the_manager_is_killed_again_and_again(kube, manager):
     kube.create(
         netconfig(network(1, subnet(allocationRanges=[{"start": "172.17.0.2", "end": "172.17.0.250"}])))

@@ -146,6 +146,7 @@ def uids(objects):
     return {each["metadata"]["name"]: each["metadata"]["uid"] for each in objects}
 
 
+@pytest.mark.long
 def test_switching_off_and_on_again_restores_all_and_restarts_nothing_else(whisk, kube, manager):
     def pods():
         running = kube.list("Pod", "!job-name")
