@@ -21,6 +21,7 @@ from kubewright.model.selector import Selector
 log = structlog.get_logger()
 _LISTS = Counter("kubewright_cache_lists", "Complete lists of a kind.", ["resource"])
 _ERRORS = Counter("kubewright_cache_errors", "Failed lists and watches.", ["resource", "code"])
+_RANDOM = random.Random()  # not the shared one: seeding that would put replicas in step
 PAGE_SIZE = 500
 
 
@@ -107,7 +108,7 @@ class Informer:
             if self.error or not lasted:
                 backoff = min(self._timing.first_retry * 2 ** min(failures, 16), longest)
                 failures += 1
-                await asyncio.sleep(max(delay, backoff * random.uniform(0.5, 1)))
+                await asyncio.sleep(max(delay, backoff * _RANDOM.uniform(0.5, 1)))
 
     async def _list(self) -> None:
         entries: dict[Key, Entry] = {}
@@ -135,7 +136,7 @@ class Informer:
         query = {
             "resourceVersion": str(self.store.version),
             "labelSelector": str(self.view.selector),
-            "timeoutSeconds": str(random.randint(300, 600)),
+            "timeoutSeconds": str(_RANDOM.randint(300, 600)),
         }
         stream = self._client.watch(
             self.kind,

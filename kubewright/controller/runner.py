@@ -28,6 +28,7 @@ from kubewright.model.selector import Selector
 
 log = structlog.get_logger()
 _QUIET_CONFLICTS = 8
+_RANDOM = random.Random()  # not the shared one: seeding that would repeat reconcile ids
 
 
 class Runner:
@@ -184,7 +185,7 @@ class Runner:
         patient = self.queue.failures(key) < _QUIET_CONFLICTS
         work = Reconciliation(self._setting, (self, key), wary=key in self._wary, patient=patient)
         identity = {"controller": self.name, "namespace": key[0], "name": key[1]}
-        scope = identity | {"reconcile_id": f"{random.getrandbits(64):016x}", "trigger": item.trigger}
+        scope = identity | {"reconcile_id": f"{_RANDOM.getrandbits(64):016x}", "trigger": item.trigger}
         LOG_SCOPE.set((scope, work.redactor))
         await work.run(self._doubts.pop(key, ()))
 
