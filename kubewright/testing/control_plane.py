@@ -27,7 +27,12 @@ _CONTROLLERS = (
     "garbagecollector,namespace,serviceaccount,deployment,replicaset,statefulset,daemonset,job,cronjob,"
     "disruption,pvc-protection,clusterrole-aggregation"
 )
-_LESS_CPU = {"GOGC": "200"}
+_ENVIRONMENT = {
+    "GOGC": "200",  # less CPU
+    # An old etcd reports progress only on a timer. Without that the API server's object counts go stale,
+    # and it charges each list the most seats. Unlike a flag, this does not stop an etcd that lacks it.
+    "ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL": "1s",
+}
 
 
 class ControlPlane:
@@ -99,7 +104,7 @@ class ControlPlane:
         """Start, or start again, one of the cluster's processes."""
         if old := self.processes.pop(name, None):
             old.stop()
-        self.processes[name] = Process(command, self.folder / f"{name}.log", _LESS_CPU)
+        self.processes[name] = Process(command, self.folder / f"{name}.log", _ENVIRONMENT)
 
         def started() -> Any:
             for other, process in self.processes.items():
