@@ -14,6 +14,10 @@ class IPSetWebhook(Webhook[IPSet]):
             raise Denied("*: Forbidden: Spec.Networks is immutable; first clear spec.immutable on its own")
         if ipset.metadata.deletion_timestamp:
             return
+        # The controller adds finalizers many at a time. Each write holds one of the manager's seats at the
+        # API server until we answer, and may leave none for the list below.
+        if old and old.spec == ipset.spec and old.metadata.finalizers != ipset.metadata.finalizers:
+            return
         configs = await review.list(NetConfig, live=True)
         if len(configs) != 1:
             raise Denied(f"an IPSet needs exactly one NetConfig in its namespace, which has {len(configs)}")

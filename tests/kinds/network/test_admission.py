@@ -149,6 +149,13 @@ def test_an_ipset_must_fit_the_netconfig(kube):
         assert faults(kube, ipset("a", *entries)) == paths
 
 
+def test_a_new_finalizer_does_not_excuse_a_bad_spec(kube):
+    kube.create(netconfig())
+    kube.create(ipset("a"))
+    change = {"metadata": {"finalizers": ["example.com/hold"]}, "spec": {"networks": [entry(), entry(9)]}}
+    assert fields(refusal(kube.patch, "IPSet", "a", change)) == ["spec.networks[1].name"]
+
+
 def test_each_family_has_at_most_one_default_route_and_needs_a_gateway(kube):
     isolated = {key: value for key, value in subnet("10.0.0").items() if key != "gateway"}
     kube.create(netconfig(network(1), network(2), network(3, subnet6()), network(4, isolated)))
