@@ -1,5 +1,6 @@
 import pytest
 
+from kubewright.testing import eventually
 from tests.kinds.network.objects import (
     entry,
     ipset,
@@ -96,6 +97,14 @@ def test_stored_names_that_differ_only_by_case_stay_editable(kube, cluster):
     old.create(netconfig(network(1), network(2, name="Net-1")))
     old.patch("Namespace", old.namespace, {"metadata": {"labels": None}})
     third = [{"op": "add", "path": "/spec/networks/-", "value": network(3, name="NET-1")}]
+
+    def reviewed():
+        """The API server picks webhooks by its cached copy of the namespace's labels."""
+        probe = [{"op": "add", "path": "/spec/networks/-", "value": network(3)}]
+        stored = old.patch("NetConfig", "config", probe, dryRun="All")
+        return "serviceNetwork" in stored["spec"]["networks"][2]
+
+    eventually(reviewed)
     assert fields(refusal(old.patch, "NetConfig", "config", third)) == ["spec.networks[2].name"]
     replace(old, "NetConfig", "config", "networks/-", network(3))
 
