@@ -47,6 +47,7 @@ class Runner:
         # An event can arrive before the reply to the write that caused it, so changes seen during a
         # pass are judged at its end.
         self._meanwhile: dict[Key, list[Change]] = {}
+        self._deferred = 0
         self._informers = self._listen()
 
     def _listen(self) -> list[Informer]:
@@ -83,7 +84,10 @@ class Runner:
                 handler(change)
             except Exception:
                 log.exception("watch handler failed", controller=self.name, trigger=str(change))
+            finally:
+                self._deferred -= 1
 
+        self._deferred += 1
         asyncio.get_running_loop().call_soon(guarded, context=contextvars.Context())
 
     def _on_deleted(self, change: Change) -> None:
@@ -128,7 +132,7 @@ class Runner:
 
     @property
     def idle(self) -> bool:
-        return self.leading and self.queue.idle
+        return self.leading and self.queue.idle and not self._deferred
 
     def stop(self) -> None:
         """Start no further pass. `run` returns when those under way have ended."""

@@ -62,3 +62,24 @@ def test_a_watch_target_without_a_name_wakes_its_whole_namespace(kube, cluster, 
     kube.create(CONFIG_MAP.new("bell", labels={"bell": ""}))
     manager.settle()
     assert passes == {"a": 1, "b": 1}
+
+
+def test_a_controller_is_not_idle_while_a_watch_handler_is_due(kube, start_manager):
+    """Otherwise `settle` could return between the cache's change and the passes that it causes."""
+    idle = []
+
+    def targets(obj):
+        idle.append(manager._manager.runners["topology"].idle)
+        return []
+
+    class Watching(Controller[Topology]):
+        watches = (Watch(CONFIG_MAP, targets, labels=f"bell={kube.namespace}"),)
+
+        async def reconcile(self, obj, ctx):
+            pass
+
+    manager = start_manager(Watching)
+    manager.settle()
+    kube.create(CONFIG_MAP.new("bell", labels={"bell": kube.namespace}))
+    manager.settle()
+    assert idle == [False]
