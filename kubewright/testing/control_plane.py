@@ -31,7 +31,8 @@ _ENVIRONMENT = {
     "GOGC": "200",  # less CPU
     # An old etcd reports progress only on a timer. Without that the API server's object counts go stale,
     # and it charges each list the most seats. Unlike a flag, this does not stop an etcd that lacks it.
-    "ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL": "1s",
+    # With etcd's 10% jitter it must stay under the server's 3 s wait for a fresh cache; shorter costs CPU.
+    "ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL": "2500ms",
 }
 
 
