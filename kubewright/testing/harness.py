@@ -171,7 +171,8 @@ class RunningManager:
 
     def kinds(self) -> list[Kind]:
         """The kinds that the running controllers reconcile, own or edit."""
-        accesses = [access_of(self.project.controllers[name]) for name in self._manager.runners]
+        names = self.options.selected(self.project)
+        accesses = [access_of(self.project.controllers[name]) for name in names]
         return list(
             dict.fromkeys(k for access in accesses for k in (access.primary, *access.owned, *access.edited))
         )
