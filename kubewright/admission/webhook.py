@@ -26,7 +26,7 @@ class Review(Reader, FieldErrors):
     """One admission request: read the cluster, record faults by field, and warn."""
 
     def __init__(self, request: Json, cache: Cache, access: Access, redactor: Redactor) -> None:
-        Reader.__init__(self, cache, access, request.get("namespace", ""), redactor, None)
+        Reader.__init__(self, cache, access, request.get("namespace", ""), redactor, None, set())
         FieldErrors.__init__(self)
         self.dry_run: bool = request.get("dryRun", False)
         self.user: Json = request.get("userInfo", {})

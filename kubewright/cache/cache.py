@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Sequence
 from kubewright.cache.entry import MANAGED_LABEL, Entry
 from kubewright.cache.informer import Informer, Timing, View
 from kubewright.cache.store import Change
-from kubewright.client.client import Client
+from kubewright.client.api import Api
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
 from kubewright.model.objects import Key, key_of
@@ -23,9 +23,11 @@ _WORTH_A_LIST = 4
 
 
 class Cache:
+    """Starts one informer for each view of a kind, and keeps all the views of an object in step."""
+
     def __init__(
         self,
-        client: Client,
+        client: Api,
         tasks: asyncio.TaskGroup,
         project: str,
         *,

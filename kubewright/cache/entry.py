@@ -58,6 +58,10 @@ class Entry:
             except orjson.JSONEncodeError:
                 self.body = b""
 
+    @property
+    def written_by_us(self) -> bool:
+        return self.fields is not None
+
     def load(self) -> Json:
         """A copy of the object, for the caller alone."""
         if not self.body:

@@ -12,7 +12,7 @@ from prometheus_client import Counter
 
 from kubewright.cache.entry import Entry
 from kubewright.cache.store import Change, Store
-from kubewright.client.client import Client
+from kubewright.client.api import Api
 from kubewright.client.errors import ApiError, Expired, NotFound
 from kubewright.model.kinds import Kind
 from kubewright.model.objects import Key, key_of
@@ -48,9 +48,11 @@ class Timing:
 
 
 class Informer:
+    """Keeps one `Store` current. `ready()` gives that store, or raises why it cannot be trusted."""
+
     def __init__(
         self,
-        client: Client,
+        client: Api,
         kind: Kind,
         namespace: str,
         view: View,

@@ -2,7 +2,7 @@
 
 import builtins
 from collections.abc import Mapping
-from typing import Any, overload
+from typing import Any, NamedTuple, overload
 
 import structlog
 from pydantic import ValidationError
@@ -23,8 +23,15 @@ from kubewright.model.selector import Selector
 
 ALL_NAMESPACES = ""
 Labels = str | Mapping[str, str] | None
-Subscription = tuple[Store, str, Query]
 log = structlog.get_logger()
+
+
+class Read(NamedTuple):
+    """A question that a pass put to the cache, and whose answer it watches."""
+
+    store: Store
+    namespace: str
+    query: Query
 
 
 class Reader:
@@ -35,14 +42,21 @@ class Reader:
     """
 
     def __init__(
-        self, cache: Cache, access: Access, namespace: str, redactor: Redactor, subscriber: Subscriber | None
+        self,
+        cache: Cache,
+        access: Access,
+        namespace: str,
+        redactor: Redactor,
+        subscriber: Subscriber | None,
+        reads: set[Read],
     ) -> None:
+        """Each read that subscribes `subscriber` is added to `reads`. A review has no subscriber."""
         self._cache = cache
         self._access = access
         self._namespace = namespace
         self._redactor = redactor
         self._subscriber = subscriber
-        self._subscriptions: set[Subscription] = set()
+        self._reads = reads
 
     @overload
     async def get(
@@ -187,7 +201,7 @@ class Reader:
         await informer.attempted.wait()
         if watch and self._subscriber:
             informer.store.subscribe(self._subscriber, namespace, query)
-            self._subscriptions.add((informer.store, namespace, query))
+            self._reads.add(Read(informer.store, namespace, query))
         return await informer.ready()
 
     def _parse(self, form: KindLike, obj: Json) -> Any:

@@ -46,6 +46,8 @@ Query = str | Selector | tuple[Index, str]
 
 
 class Store:
+    """One view of a kind. It tells its listeners of every change, and its subscribers of those they read."""
+
     def __init__(
         self, kind: Kind, selector: Selector, listeners: list[Callable[[Change], None]], *, bodies: bool
     ) -> None:

@@ -9,7 +9,7 @@ from kubewright.cache.reader import Labels
 from kubewright.controller.context import Context
 from kubewright.controller.outcome import Report
 from kubewright.controller.reporting import report_conditions
-from kubewright.model.objects import Key, KindLike, Object, type_argument
+from kubewright.model.objects import Key, KindLike, Object, kind_of, type_argument
 
 T = TypeVar("T")
 
@@ -98,6 +98,10 @@ class Controller(Generic[T]):
     @classmethod
     def overrides(cls, method: str) -> bool:
         return getattr(cls, method) is not getattr(Controller, method)
+
+
+def name_of(controller: type[Controller[Any]]) -> str:
+    return controller.name or kind_of(controller.kind).name.lower()
 
 
 def access_of(controller: type[Controller[Any]]) -> Access:

@@ -11,20 +11,22 @@ import structlog
 
 from kubewright.cache.access import Access
 from kubewright.cache.reader import Reader
-from kubewright.cache.store import Subscriber
+from kubewright.cache.store import Sink
 from kubewright.client.errors import NotFound
-from kubewright.controller import joint
-from kubewright.controller.children import Child, Children
-from kubewright.controller.marks import Keep, is_unclaimed
+from kubewright.controller.children import co_owned, prune
+from kubewright.controller.children.apply import Children
+from kubewright.controller.children.child import Child
+from kubewright.controller.children.decide import Action, decide
+from kubewright.controller.executor import Executor
+from kubewright.controller.marks import Keep
 from kubewright.controller.outcome import Failure, Outcome, OwnershipConflict, Superseded, Terminal, Waiting
-from kubewright.controller.subject import Subject
-from kubewright.controller.writer import Writer
+from kubewright.controller.primary import Primary
+from kubewright.controller.record import Event
 from kubewright.model.base import Json
 from kubewright.model.errors import FieldErrors
 from kubewright.model.kinds import Kind
 from kubewright.model.merge import merge_patch
 from kubewright.model.objects import KindLike, ModelT, Object, describe, key_of, kind_of, metadata_of, to_json
-from kubewright.model.redaction import Redactor
 
 ObjectT = TypeVar("ObjectT", bound=Object)
 _PART: ContextVar[str] = ContextVar("part", default="")
@@ -46,29 +48,31 @@ async def time_limit(seconds: float | None, what: str) -> AsyncIterator[None]:
 
 
 class Context(Reader):
-    """One pass over one object. It must not be used after the pass has ended."""
+    """What an author's code does to the cluster in one pass. It must not be used after the pass has ended.
+
+    It keeps nothing itself: reads, steps, parts, Events and writes all go into the pass's record.
+    """
 
     log: structlog.typing.FilteringBoundLogger = structlog.get_logger()
     """Its lines carry the controller, the object, the reconcile's id and its trigger."""
 
     def __init__(
         self,
-        writer: Writer,
+        executor: Executor,
         access: Access,
-        redactor: Redactor,
-        subscriber: Subscriber,
-        subject: Subject,
+        sink: Sink,
+        primary: Primary,
         children: Children,
-        emit: Callable[[str, str, bool], None],
+        send_event: Callable[[str, str, bool], None],
     ) -> None:
-        super().__init__(writer.cache, access, subject.key[0], redactor, subscriber)
-        self._writer = writer
-        self._subject = subject
+        record = executor.record
+        subscriber = (sink, record.key)
+        super().__init__(executor.cache, access, primary.key[0], record.redactor, subscriber, record.reads)
+        self._record = record
+        self._executor = executor
+        self._primary = primary
         self._children = children
-        self._emit = emit
-        self._steps: dict[str, Outcome] = {}
-        self._parts: dict[str, Outcome] = {}
-        self._requeue_after: float | None = None
+        self._send_event = send_event
 
     @overload
     async def require(self, kind: type[ModelT], name: str, *, namespace: str | None = ...) -> ModelT: ...
@@ -76,7 +80,8 @@ class Context(Reader):
     async def require(self, kind: Kind, name: str, *, namespace: str | None = ...) -> Json: ...
     async def require(self, kind: KindLike, name: str, *, namespace: str | None = None) -> Any:
         """Like `get`, but if there is no such object the pass waits until there is."""
-        if (found := await self.get(kind, name, namespace=namespace)) is None:
+        found = await self.get(kind, name, namespace=namespace)
+        if found is None:
             declared = self._access.for_reading(kind)
             raise Waiting(f"{describe(declared, (self._place(declared, namespace), name))} does not exist")
         return found
@@ -101,78 +106,86 @@ class Context(Reader):
         """
         child = self._child(obj, keep)
         child.once, child.adopt, child.recreate = once, adopt, recreate
-        namespace, name = key_of(child.body)
+        namespace, name = child.key
         if not name:
             raise TypeError(f"a {child.kind.name} needs a name to be applied; for generateName, use create()")
-        cache = self._cache
-        informer = cache.informer(child.kind, namespace, cache.children_view(child.kind))
+        informer = self._cache.informer(child.kind, namespace, self._cache.children_view(child.kind))
         if not informer.synced or informer.error:
-            await self._open(informer, namespace, name, True)
+            await self._open(informer, namespace, name, True)  # so that we are woken when the kind is back
         try:
-            # Somebody else's object is not among our children: it is watched as one that we read.
-            foreign = once and not adopt and not informer.store.get((namespace, name))
-            existing = await self.get(child.kind, name, namespace=namespace) if foreign else None
-            live = existing if existing and is_unclaimed(existing) else await self._children.apply(child)
+            live = None
+            if once and not adopt and not informer.store.get(child.key):
+                live = await self._somebody_elses(child)
+            if live is None:
+                live = await self._children.apply(child)
         except (OwnershipConflict, Waiting):
+            # This read wakes us when the object in the way changes.
             if not await self.get(child.kind, name, namespace=namespace):
                 self.requeue_after(1)  # it went before we began to watch it
             raise
-        return self._as_given(obj, live)
+        return self._as_child(obj, child, live)
+
+    async def _somebody_elses(self, child: Child) -> Json | None:
+        """The object to use as it is, if there is one. It is no child, so it is watched as one that we read."""
+        namespace, name = child.key
+        existing = await self.get(child.kind, name, namespace=namespace)
+        if decide(self._children.claim(child), existing).action is Action.USE:
+            return existing
+        return None
 
     async def create(self, obj: ObjectT) -> ObjectT:
         """Make a child that is not declared, as with `generateName`. It is never pruned."""
-        return self._as_given(obj, await self._children.create(self._child(obj, Keep.WITH_OWNER)))
+        child = self._child(obj, Keep.WITH_OWNER)
+        return self._as_child(obj, child, await self._children.create(child))
 
     async def delete(self, obj: Object, *, if_unchanged: bool = False) -> None:
         """Delete an object that was read, and never a successor of the same name.
 
         With `if_unchanged`, the pass starts over if the object has changed since it was read.
         """
-        kind, metadata = self._access.for_owning(_form_of(obj)), _stored_metadata(obj)
-        if "deletionTimestamp" not in metadata:
-            guard = {field: metadata[field] for field in ("uid", "resourceVersion")[: 1 + if_unchanged]}
-            await self._writer.delete(kind, key_of({"metadata": metadata}), guard)
+        kind, stored = self._access.for_owning(_form_of(obj)), _stored(obj)
+        if "deletionTimestamp" not in stored["metadata"]:
+            await self._executor.delete(kind, stored, if_unchanged=if_unchanged)
 
     async def disown(self, obj: Object) -> None:
         """Stop being the owner, or one of the users, of a child that was read. The object stays."""
-        await self._children.disown(
-            self._access.for_owning(_form_of(obj)), {"metadata": _stored_metadata(obj)}
-        )
+        kind = self._access.for_owning(_form_of(obj))
+        await prune.disown(self._executor, self._children.owner, kind, _stored(obj))
 
     async def co_own(self, obj: ObjectT, *, once: bool = False) -> ObjectT:
         """Make an object of this namespace, or join its owners, with a reference that is not a controller's.
 
-        It gets no marks and is never pruned: the garbage collector takes it with its last owner. The first
-        owner in its list keeps its content as given; with `once`, nobody does.
+        It gets no marks and is never pruned: the garbage collector takes it with its last owner. Its content
+        follows what the first owner in its list passes here. With `once`, it stays as it was made.
         """
         child = self._child(obj, None)
-        namespace, name = key_of(child.body)
-        if self._subject.key[0] not in ("", namespace):
-            raise TypeError(f"{describe(child.kind, (namespace, name))} cannot have an owner from elsewhere")
-        live = await self.get(child.kind, name, namespace=namespace)
-        return self._as_given(
-            obj, await joint.join(self._writer, self._subject, child.kind, child.body, live, once)
-        )
+        child.once = once
+        namespace, name = child.key
+        if not self._primary.can_own_in(namespace):
+            raise TypeError(f"{child} cannot have an owner from elsewhere")
+        existing = await self.get(child.kind, name, namespace=namespace)
+        live = await co_owned.co_own(self._executor, self._primary, self._children.owner, child, existing)
+        return self._as_child(obj, child, live)
 
     async def leave(self, obj: Object) -> None:
         """Stop co-owning an object that was read. If it has no other owner, it is deleted."""
         kind = self._access.for_owning(_form_of(obj))
-        await joint.leave(self._writer, self._subject, kind, {"metadata": _stored_metadata(obj)})
+        await co_owned.leave(self._executor, self._primary, kind, _stored(obj))
 
     async def patch(self, obj: ObjectT, patch: Json, *, if_unchanged: bool = False) -> ObjectT:
         """Merge-patch an object that was read; None removes a field. Nothing is sent if it is already so.
 
         With `if_unchanged`, the pass starts over if the object has changed since it was read.
         """
-        kind, subject = self._access.for_editing(_form_of(obj)), self._subject
-        own = _stored_metadata(obj)["uid"] == subject.uid
-        current = subject.raw if own else to_json(obj)
+        kind, primary = self._access.for_editing(_form_of(obj)), self._primary
+        is_primary = _stored(obj)["metadata"]["uid"] == primary.uid
+        current = primary.raw if is_primary else to_json(obj)
         if merge_patch(current, patch) == current:
             return obj
         self._redactor.learn(current | patch)
-        live = await self._writer.patch(kind, current["metadata"], patch, if_unchanged=if_unchanged or own)
-        if own:
-            subject.raw = to_json(live)
+        live = await self._executor.patch(kind, current, patch, if_unchanged=if_unchanged or is_primary)
+        if is_primary:
+            primary.raw = to_json(live)
         return self._as_given(obj, live)
 
     async def add_finalizer(self, obj: ObjectT, name: str) -> ObjectT:
@@ -194,20 +207,23 @@ class Context(Reader):
     def _finalizers_of(self, obj: Object) -> list[str]:
         """The object in hand was parsed before this pass stored its own finalizer."""
         metadata = metadata_of(obj)
-        latest = self._subject.raw["metadata"] if metadata.get("uid") == self._subject.uid else metadata
-        return list(latest.get("finalizers", ()))
+        if metadata.get("uid") == self._primary.uid:
+            metadata = self._primary.raw["metadata"]
+        return list(metadata.get("finalizers", ()))
 
     async def checkpoint(self) -> None:
         """Store the status now: before an effect outside the cluster that a crash must not lose track of."""
-        await self._subject.save_status()
+        await self._primary.save_status()
 
     def requeue_after(self, seconds: float) -> None:
         """Run again after at most this long."""
-        self._requeue_after = min(seconds, self._requeue_after or seconds)
+        self._record.requeue_after = min(seconds, self._record.requeue_after or seconds)
 
     def event(self, reason: str, message: str, *, warning: bool = False) -> None:
         """Record an Event on the object. Repeats are counted, and floods dropped."""
-        self._emit(reason, self._redactor.scrub(message), warning)
+        event = Event(reason, self._redactor.scrub(message), warning)
+        self._record.events.append(event)
+        self._send_event(*event)
 
     @contextmanager
     def step(self, condition: str, done: str = "") -> Iterator[None]:
@@ -215,14 +231,15 @@ class Context(Reader):
         try:
             yield
         except Exception as error:
-            self._steps[condition] = Outcome.of(error, self._redactor)
+            self._record.steps[condition] = Outcome.of(error, self._redactor)
             raise
-        self._steps.setdefault(condition, Outcome(message=done))
+        self._record.steps.setdefault(condition, Outcome(message=done))
 
     @contextmanager
     def validating(self, reason: str = "InvalidSpec") -> Iterator[FieldErrors]:
         """A block that records faults as a webhook does. If it finds any, the pass ends with them all."""
-        yield (errors := FieldErrors())
+        errors = FieldErrors()
+        yield errors
         if errors.causes:
             raise Terminal(str(errors), reason=reason)
 
@@ -241,22 +258,25 @@ class Context(Reader):
         except Superseded:
             raise
         except Exception as error:
-            self._parts[name] = Outcome.of(error, self._redactor)
+            self._record.parts[name] = Outcome.of(error, self._redactor)
         else:
-            self._parts.setdefault(name, Outcome())
+            self._record.parts.setdefault(name, Outcome())
         finally:
             _PART.reset(token)
 
     def after(self, *parts: str) -> None:
         """Wait unless these parts have run to their end in this pass."""
-        if pending := [name for name in parts if not (name in self._parts and self._parts[name].done)]:
+        entered = self._record.parts
+        pending = [name for name in parts if not (name in entered and entered[name].done)]
+        if pending:
             raise Waiting(f"waiting for {', '.join(pending)}")
 
     def _child(self, obj: Object, keep: Keep | None) -> Child:
         kind, body = self._access.for_owning(_form_of(obj)), to_json(obj)
         body["apiVersion"], body["kind"] = kind.api_version, kind.name
         metadata = body.setdefault("metadata", {})
-        if namespace := self._place(kind, metadata.pop("namespace", None)):
+        namespace = self._place(kind, metadata.pop("namespace", None))
+        if namespace:
             metadata["namespace"] = namespace
         elif kind.namespaced:
             raise TypeError(f"a {kind.name} of a cluster-scoped owner needs metadata.namespace")
@@ -266,13 +286,18 @@ class Context(Reader):
         default = Keep.WITH_OWNER if kind.name == "PersistentVolumeClaim" else Keep.WHILE_APPLIED
         return Child(kind, body, keep or default, _PART.get())
 
+    def _as_child(self, obj: ObjectT, child: Child, live: Json) -> ObjectT:
+        self._record.children.append((child.kind, key_of(live)))
+        return self._as_given(obj, live)
+
     def _as_given(self, obj: ObjectT, live: Json) -> ObjectT:
         result: ObjectT = self._parse(_form_of(obj), live)
         return result
 
 
-def _stored_metadata(obj: Object) -> Json:
+def _stored(obj: Object) -> Json:
+    """The metadata of an object that was read, which is all that a guarded write needs."""
     metadata = metadata_of(obj)
     if "uid" not in metadata:
         raise TypeError(f"this {kind_of(obj).name} has no uid: pass one that was read from the cluster")
-    return metadata
+    return {"metadata": metadata}

@@ -35,6 +35,8 @@ class _Allowance:
 
 
 class Recorder:
+    """Counts repeats of an Event, and limits how many each object may send."""
+
     def __init__(self, client: Client) -> None:
         self._client = client
         self._allowances: OrderedDict[str, _Allowance] = OrderedDict()

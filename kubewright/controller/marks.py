@@ -10,6 +10,7 @@ from kubewright.model.objects import Object, key_of, metadata_of
 APPLIED = "kubewright.io/applied"
 KEEP = "kubewright.io/keep"
 ADOPTED = "kubewright.io/adopted"
+MARK_ANNOTATIONS = (APPLIED, KEEP, OWNERS_ANNOTATION, ADOPTED)
 
 
 class Keep(StrEnum):
@@ -26,6 +27,8 @@ class Keep(StrEnum):
 
 
 class Owner(NamedTuple):
+    """One entry of a child's `owners` annotation: which controller applied it, for which object."""
+
     controller: str
     namespace: str
     name: str
@@ -33,9 +36,13 @@ class Owner(NamedTuple):
     part: str = ""
 
     @property
-    def seat(self) -> str:
-        """What an owner shares with a successor of the same name."""
-        return "/".join(self[:3])
+    def qualified_name(self) -> str:
+        """The owner without its uid, which a successor of the same name shares."""
+        return f"{self.controller}/{self.namespace}/{self.name}"
+
+    def is_same(self, other: "Owner") -> bool:
+        """Whether both are the same object under the same controller, in whichever part."""
+        return self.uid == other.uid and self.qualified_name == other.qualified_name
 
     def __str__(self) -> str:
         return "/".join(self)
@@ -46,16 +53,38 @@ def annotations_of(obj: Json) -> dict[str, str]:
 
 
 def owners_of(obj: Json) -> list[Owner]:
-    texts = (text.split("/") for text in annotations_of(obj).get(OWNERS_ANNOTATION, "").split(","))
-    return [Owner(*fields) for fields in texts if len(fields) == len(Owner._fields)]
+    owners = []
+    for text in annotations_of(obj).get(OWNERS_ANNOTATION, "").split(","):
+        fields = text.split("/")
+        if len(fields) == len(Owner._fields):
+            owners.append(Owner(*fields))
+    return owners
 
 
 def format_owners(owners: list[Owner]) -> str:
     return ",".join(sorted(map(str, owners)))
 
 
+def lifetime_of(obj: Json) -> Keep:
+    """The default is not written down. A value that we do not know is no reason to prune."""
+    written = annotations_of(obj).get(KEEP)
+    if written is None:
+        return Keep.WHILE_APPLIED
+    if written in (Keep.FOREVER, Keep.SHARED):
+        return Keep(written)
+    return Keep.WITH_OWNER
+
+
+def references_of(obj: Json) -> list[Json]:
+    return list(obj["metadata"].get("ownerReferences", ()))
+
+
+def references_except(obj: Json, uid: str) -> list[Json]:
+    return [reference for reference in references_of(obj) if reference["uid"] != uid]
+
+
 def controller_of(obj: Json) -> Json | None:
-    return next((ref for ref in obj["metadata"].get("ownerReferences", ()) if ref.get("controller")), None)
+    return next((reference for reference in references_of(obj) if reference.get("controller")), None)
 
 
 def is_unclaimed(obj: Object) -> bool:
@@ -67,6 +96,7 @@ def is_unclaimed(obj: Object) -> bool:
 def is_child_of(obj: Object, owner: Object) -> bool:
     """Whether `owner` controls the object, or it was applied for an owner of that namespace and name."""
     data, parent = {"metadata": metadata_of(obj)}, {"metadata": metadata_of(owner)}
-    if reference := controller_of(data):
+    reference = controller_of(data)
+    if reference:
         return bool(reference["uid"] == parent["metadata"]["uid"])
     return any((each.namespace, each.name) == key_of(parent) for each in owners_of(data))

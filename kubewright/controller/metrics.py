@@ -5,6 +5,7 @@ import time
 from prometheus_client import Counter, Gauge, Histogram
 
 from kubewright.controller.queue import WorkQueue
+from kubewright.controller.record import PassRecord
 
 _SECONDS = (0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 _ONE, _QUEUE = ["controller"], ["name", "controller"]
@@ -28,17 +29,20 @@ _LONGEST = Gauge("workqueue_longest_running_processor_seconds", "Age of the olde
 
 
 class Metrics:
+    """The series of one controller."""
+
     def __init__(self, name: str, workers: int, queue: WorkQueue) -> None:
+        self.adds = _ADDS.labels(name, name)
+        self.retries = _RETRIES.labels(name, name)
+        self.wait = _WAIT.labels(name, name)
         results = ("success", "error", "requeue", "requeue_after")
-        self.results = {result: _TOTAL.labels(name, result) for result in results}
-        self.errors, self.terminal = _ERRORS.labels(name), _TERMINAL.labels(name)
-        self.panics, self.timeouts = _PANICS.labels(name), _TIMEOUTS.labels(name)
-        self.time, self.wait, self.work = (
-            _TIME.labels(name),
-            _WAIT.labels(name, name),
-            _WORK.labels(name, name),
-        )
-        self.adds, self.retries = _ADDS.labels(name, name), _RETRIES.labels(name, name)
+        self._results = {result: _TOTAL.labels(name, result) for result in results}
+        self._errors = _ERRORS.labels(name)
+        self._terminal = _TERMINAL.labels(name)
+        self._panics = _PANICS.labels(name)
+        self._timeouts = _TIMEOUTS.labels(name)
+        self._time = _TIME.labels(name)
+        self._work = _WORK.labels(name, name)
 
         def ages() -> list[float]:
             return [time.monotonic() - since for since in list(queue.held.values())]
@@ -49,3 +53,23 @@ class Metrics:
         _DEPTH.labels(name, name, "-100").set_function(lambda: queue.depth(urgent=False))
         _UNFINISHED.labels(name, name).set_function(lambda: sum(ages()))
         _LONGEST.labels(name, name).set_function(lambda: max(ages(), default=0))
+
+    def count_pass(self, record: PassRecord, seconds: float, *, runs_again: bool) -> None:
+        self._time.observe(seconds)
+        self._work.observe(seconds)
+        failures = record.failures
+        if record.ended_in_hidden_conflict:
+            self._results["requeue"].inc()
+        elif failures:
+            self._results["error"].inc()
+            self._errors.inc()
+            if all(failure.terminal for failure in failures):
+                self._terminal.inc()
+            if any(failure.unexpected for failure in failures):
+                self._panics.inc()
+            if any(failure.reason == "TimedOut" for failure in failures):
+                self._timeouts.inc()
+        elif runs_again:
+            self._results["requeue_after"].inc()
+        else:
+            self._results["success"].inc()

@@ -28,6 +28,8 @@ class Item(Generic[K]):
 
 
 class WorkQueue(Generic[K]):
+    """Keys that wait for a worker: `add`, then `take`, then `done`."""
+
     def __init__(self, clock: Callable[[], float]) -> None:
         self._clock = clock
         self._ready: dict[bool, OrderedDict[K, Item[K]]] = {True: OrderedDict(), False: OrderedDict()}

@@ -1,7 +1,7 @@
 """One pass over one object, from reading it to storing its status."""
 
 import asyncio
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,205 +11,191 @@ from pydantic import ValidationError
 from kubewright.cache.access import Access
 from kubewright.cache.cache import Cache
 from kubewright.cache.entry import Entry
-from kubewright.cache.reader import Subscription
-from kubewright.cache.store import Subscriber
-from kubewright.client.errors import Conflict
+from kubewright.cache.store import Sink
 from kubewright.controller.base import Controller
-from kubewright.controller.children import Children
+from kubewright.controller.children.apply import Children
+from kubewright.controller.children.prune import Pruner
 from kubewright.controller.context import Context, time_limit
-from kubewright.controller.events import Recorder
-from kubewright.controller.marks import annotations_of
+from kubewright.controller.executor import Executor
 from kubewright.controller.outcome import Outcome, Report, Superseded, Terminal
+from kubewright.controller.primary import Primary
+from kubewright.controller.record import PassRecord
 from kubewright.controller.reporting import observe_generation
-from kubewright.controller.subject import SHARD_ANNOTATION, Subject
-from kubewright.controller.writer import Doubt, Writer
 from kubewright.model.base import Json
 from kubewright.model.errors import field_errors
 from kubewright.model.lenient import parse_leniently
-from kubewright.model.objects import parse
-from kubewright.model.redaction import Redactor
+from kubewright.model.objects import Key, parse
 from kubewright.model.selector import Selector
-
-_SEVERITY = {"done": 0, "waiting": 1, "failed": 2}
-_DONE = Outcome()
 
 
 @dataclass(frozen=True)
-class Setting:
-    """What all passes of one controller share."""
+class Wiring:
+    """A controller, and the parts of the manager that all its passes use."""
 
     name: str
     controller: Controller[Any]
     access: Access
     cache: Cache
-    recorder: Recorder
+    send_event: Callable[[Json, str, str, bool], None]
+    """Takes the object, the reason, the message, and whether it is a warning."""
     selector: Selector
-    siblings: Collection[str]
+    """The manager's `--label-selector`."""
+    controllers: Collection[str]
+    """The names of all the project's controllers."""
+
+
+async def reconcile(wiring: Wiring, record: PassRecord, sink: Sink) -> None:
+    """Run one pass over `record.key`. Its errors are not raised, but end up in the record.
+
+    `sink` is told when something that the pass read changes.
+    """
+    executor = Executor(wiring.cache, record)
+    try:
+        await executor.settle_doubts()
+        raw = await _load(wiring, record.key)
+        if raw:
+            await Reconciliation(wiring, executor, raw, sink).run()
+    except Superseded:
+        record.problems.clear()
+    except Exception as error:
+        record.problems.append(Outcome.of(error, record.redactor))
+
+
+async def _load(wiring: Wiring, key: Key) -> Json | None:
+    """The object, unless it is gone or outside this manager's scope."""
+    cache, kind = wiring.cache, wiring.access.primary
+
+    def may_be_ours(entry: Entry) -> bool:
+        # One that has left the selector may still be ours to finalize.
+        return entry.deleting or wiring.selector.matches(entry.labels)
+
+    if cache.namespaces and kind.namespaced and key[0] not in cache.namespaces:
+        return None
+    entry = cache.informer(kind, key[0], cache.general_view(kind)).store.get(key)
+    if entry and entry.body is None and may_be_ours(entry):
+        entry = await cache.with_body(kind, key, entry)
+    if entry and may_be_ours(entry):
+        return entry.load()
+    return None
 
 
 class Reconciliation:
-    def __init__(self, setting: Setting, subscriber: Subscriber, *, wary: bool, patient: bool) -> None:
-        """While `patient`, a write conflict is retried without being reported."""
-        self.writer = Writer(setting.cache)
-        self.redactor = Redactor(*subscriber[1])
-        self.outcomes: list[Outcome] = []
-        """Of the pass and of each part that did not finish."""
-        self._setting = setting
-        self._subscriber = subscriber
-        self._wary, self._patient = wary, patient
-        self._context: Context | None = None
+    """The order of things in a pass over an object that exists.
 
-    @property
-    def outcome(self) -> Outcome:
-        return max(self.outcomes, key=lambda outcome: _SEVERITY[outcome.state]) if self.outcomes else _DONE
+    For a live object: finalizer, `reconcile`, pruning, status. For one that is being deleted: `finalize`,
+    clean-up, and the finalizer's removal. A pass that waits or fails still stores its status.
+    """
 
-    @property
-    def subscriptions(self) -> set[Subscription]:
-        return self._context._subscriptions if self._context else set()
+    def __init__(self, wiring: Wiring, executor: Executor, raw: Json, sink: Sink) -> None:
+        self._controller = wiring.controller
+        self._record = executor.record
+        access = wiring.access
+        finalizer = wiring.controller.finalizer or f"kubewright.io/{wiring.name}"
+        self._primary = Primary(executor, access.primary, raw, finalizer, wiring.selector)
+        self._children = Children(executor, self._primary, wiring.name, wiring.controllers)
+        self._pruner = Pruner(executor, self._children.owner, access.owned)
+        send_event = partial(wiring.send_event, raw)
+        self._context = Context(executor, access, sink, self._primary, self._children, send_event)
 
-    @property
-    def requeue_after(self) -> float | None:
-        return self._context._requeue_after if self._context else None
-
-    @property
-    def quiet(self) -> bool:
-        return self._patient and isinstance(self.outcome.error, Conflict)
-
-    async def run(self, doubts: Iterable[Doubt]) -> None:
-        try:
-            await self.writer.settle(doubts)
-            if raw := await self._load():
-                await self._handle(raw)
-        except Superseded:
-            self.outcomes.clear()
-        except Exception as error:
-            self._record(error)
-
-    def discard(self) -> None:
-        """An error's traceback leads back to the pass, so both would otherwise wait for the collector."""
-        self.outcomes.clear()
-        if self._context:
-            self._context._steps.clear()
-            self._context._parts.clear()
-
-    def _record(self, error: Exception) -> None:
-        outcome = Outcome.of(error, self.redactor)
-        if isinstance(outcome.error, Superseded):
-            raise outcome.error
-        self.outcomes.append(outcome)
-
-    async def _load(self) -> Json | None:
-        cache, kind, key = self._setting.cache, self._setting.access.primary, self._subscriber[1]
-        if cache.namespaces and kind.namespaced and key[0] not in cache.namespaces:
-            return None
-        entry = cache.informer(kind, key[0], cache.general_view(kind)).store.get(key)
-        if entry and entry.body is None and self._may_be_ours(entry):
-            entry = await cache.with_body(kind, key, entry)
-        return entry.load() if entry and self._may_be_ours(entry) else None
-
-    def _may_be_ours(self, entry: Entry) -> bool:
-        return entry.deleting or self._setting.selector.matches(entry.labels)
-
-    async def _handle(self, raw: Json) -> None:
-        setting, controller = self._setting, self._setting.controller
-        finalizer = controller.finalizer or f"kubewright.io/{setting.name}"
-        subject = Subject(self.writer, setting.access.primary, raw, finalizer, str(setting.selector))
-        if (subject.deleting and not subject.held) or not await self._in_our_shard(subject):
+    async def run(self) -> None:
+        primary = self._primary
+        if primary.deleting and not primary.has_finalizer:
             return
-        children = Children(self.writer, subject, setting.name, setting.siblings, wary=self._wary)
-        emit = partial(setting.recorder.record, setting.name, raw)
-        self._context = ctx = Context(
-            self.writer, setting.access, self.redactor, self._subscriber, subject, children, emit
-        )
-        obj, misfit = self._parse(raw)
-        subject.track(obj)
+        if not await primary.claim_for_selector():
+            return
+        obj, misfit = self._parse()
+        primary.track_status(obj)
         try:
-            if not misfit and controller.is_paused(obj):
+            if misfit:
+                self._refuse_misfit(misfit)
+            elif self._controller.is_paused(obj):
                 return
-            if misfit and (not subject.deleting or controller.overrides("finalize")):
-                stays = "; it cannot be cleaned up, and stays, until it is corrected" * subject.deleting
-                raise Terminal(f"the object does not fit its model: {misfit}{stays}", reason="InvalidObject")
-            if subject.deleting:
-                if await self._finalize(obj, ctx, subject, children):
-                    return
+            if primary.deleting:
+                await self._finalize(obj)
+                if not self._record.problems:
+                    return  # the finalizer is gone, and the object may be too
             else:
-                await self._reconcile(obj, ctx, subject, children)
+                await self._reconcile(obj)
         except Exception as error:
-            self._record(error)
-        await self._report(obj, ctx, subject)
+            self._note(error)
+        await self._report(obj)
 
-    def _parse(self, raw: Json) -> tuple[Any, str | None]:
-        form = self._setting.controller.kind
-        self.redactor.learn(raw)
+    def _parse(self) -> tuple[Any, str | None]:
+        """The object in the controller's form, and why it does not fit its model, if it does not."""
+        form, raw = self._controller.kind, self._primary.raw
+        self._record.redactor.learn(raw)
+        if not isinstance(form, type):
+            # A dict is the author's to change, and `raw` must stay as the server has it.
+            return Entry(raw).load(), None
         try:
-            # A dict is the author's to change; `raw` must stay as the server has it.
-            return parse(form, raw if isinstance(form, type) else Entry(raw).load()), None
+            return parse(form, raw), None
         except ValidationError as error:
             return parse_leniently(form, raw), str(field_errors(error))
 
-    async def _in_our_shard(self, subject: Subject) -> bool:
-        """Of managers that split a kind by label, the last one to hold an object finalizes it."""
-        selector = self._setting.selector
-        if not selector:
-            return True
-        labels, holder = (
-            subject.raw["metadata"].get("labels", {}),
-            annotations_of(subject.raw).get(SHARD_ANNOTATION),
-        )
-        if holder == str(selector):
-            return True
-        if not selector.matches(labels):
-            return False
-        if subject.held and not (holder and Selector.of(holder).matches(labels)):
-            patch = {"metadata": {"annotations": {SHARD_ANNOTATION: str(selector)}}}
-            subject.raw = await self.writer.patch(subject.kind, subject.raw["metadata"], patch)
-        return True
+    def _refuse_misfit(self, misfit: str) -> None:
+        """The author's code never gets such an object. It can still be deleted, if that takes none."""
+        message = f"the object does not fit its model: {misfit}"
+        if self._primary.deleting:
+            if not self._controller.overrides("finalize"):
+                return
+            message += "; it cannot be cleaned up, and stays, until it is corrected"
+        raise Terminal(message, reason="InvalidObject")
 
-    async def _call(self, method: str, obj: Any, ctx: Context) -> None:
-        """Run the author's code, and record how it and its parts ended."""
-        controller = self._setting.controller
-        try:
-            async with time_limit(controller.timeout, method):
-                await getattr(controller, method)(obj, ctx)
-        except Exception as error:
-            self._record(error)
-        except asyncio.CancelledError:
-            if (task := asyncio.current_task()) and task.cancelling():
-                raise
-            self._record(RuntimeError("something that the pass awaited was cancelled"))
-        for name, part in ctx._parts.items():
-            if not part.done:
-                self.outcomes.append(Outcome(part.state, f"{name}: {part.message}", part.reason, part.error))
-
-    async def _reconcile(self, obj: Any, ctx: Context, subject: Subject, children: Children) -> None:
-        controller = self._setting.controller
+    async def _reconcile(self, obj: Any) -> None:
+        controller, primary, parts = self._controller, self._primary, self._record.parts
         if controller.needs_finalizer(obj):
-            await subject.hold()
-        await self._call("reconcile", obj, ctx)
-        complete, parts = not self.outcomes, ctx._parts
-        await children.prune(
-            self._setting.access.owned, lambda part: parts[part].done if part in parts else complete
-        )
-        if complete and subject.held and not children.untethered and not controller.needs_finalizer(obj):
-            await subject.release()
+            await primary.add_finalizer()
+        await self._call_author("reconcile", obj)
+        complete = not self._record.problems
 
-    async def _finalize(self, obj: Any, ctx: Context, subject: Subject, children: Children) -> bool:
-        await self._call("finalize", obj, ctx)
-        if self.outcomes:
-            return False
-        await children.clean_up(self._setting.access.owned)
-        await subject.release()
-        return True
+        def finished(part: str) -> bool:
+            # A part that was not entered, like a child outside any part, goes by the pass as a whole.
+            return parts[part].done if part in parts else complete
 
-    async def _report(self, obj: Any, ctx: Context, subject: Subject) -> None:
-        outcome, controller = self.outcome, self._setting.controller
-        if not self.quiet:
+        kept_need_finalizer = await self._pruner.prune(self._children.applied, finished)
+        children_need_finalizer = self._children.need_finalizer or kept_need_finalizer
+        may_be_spare = complete and primary.has_finalizer and not children_need_finalizer
+        if may_be_spare and not controller.needs_finalizer(obj):
+            await primary.remove_finalizer()
+
+    async def _finalize(self, obj: Any) -> None:
+        await self._call_author("finalize", obj)
+        if not self._record.problems:
+            await self._pruner.clean_up()
+            await self._primary.remove_finalizer()
+
+    async def _call_author(self, method: str, obj: Any) -> None:
+        """Run the author's code, and record how it and its parts ended."""
+        try:
+            async with time_limit(self._controller.timeout, method):
+                await getattr(self._controller, method)(obj, self._context)
+        except Exception as error:
+            self._note(error)
+        except asyncio.CancelledError:
+            task = asyncio.current_task()
+            if task and task.cancelling():  # the manager is stopping
+                raise
+            self._note(RuntimeError("something that the pass awaited was cancelled"))
+        for name, part in self._record.parts.items():
+            if not part.done:
+                named = Outcome(part.state, f"{name}: {part.message}", part.reason, part.error)
+                self._record.problems.append(named)
+
+    def _note(self, error: Exception) -> None:
+        outcome = Outcome.of(error, self._record.redactor)
+        if isinstance(outcome.error, Superseded):  # perhaps from within an exception group
+            raise outcome.error
+        self._record.problems.append(outcome)
+
+    async def _report(self, obj: Any) -> None:
+        record, outcome = self._record, self._record.outcome
+        if not record.ended_in_hidden_conflict:
             if outcome.state == "failed":
-                ctx.event(outcome.reason or "ReconcileError", outcome.message, warning=True)
+                self._context.event(outcome.reason or "ReconcileError", outcome.message, warning=True)
             try:
-                if controller.ready_condition:
+                if self._controller.ready_condition:
                     observe_generation(obj)
-                controller.report(obj, Report(outcome, ctx._steps, ctx._parts))
+                self._controller.report(obj, Report(outcome, record.steps, record.parts))
             except Exception as error:
-                self._record(error)
-        await subject.save_status()
+                self._note(error)
+        await self._primary.save_status()

@@ -2,137 +2,69 @@
 
 import asyncio
 import contextlib
-import contextvars
 import random
 import time
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections import defaultdict
 
 import structlog
 
-from kubewright.cache.informer import Informer, View
-from kubewright.cache.reader import Subscription
 from kubewright.cache.store import Change
 from kubewright.client.errors import ApiError
-from kubewright.controller.base import Watch
+from kubewright.controller.children.standing import StandingObjects
 from kubewright.controller.metrics import Metrics
-from kubewright.controller.outcome import Outcome
 from kubewright.controller.queue import Item, WorkQueue
-from kubewright.controller.reconciliation import Reconciliation, Setting
-from kubewright.controller.standing import Standing
-from kubewright.controller.writer import Doubt
-from kubewright.model.lenient import parse_leniently
-from kubewright.model.objects import Key, kind_of, parse
-from kubewright.model.redaction import LOG_SCOPE
-from kubewright.model.selector import Selector
+from kubewright.controller.reconciliation import Wiring, reconcile
+from kubewright.controller.record import PassRecord
+from kubewright.controller.sources import Sources
+from kubewright.controller.state import NOTHING, KeyState
+from kubewright.model.objects import Key
+from kubewright.model.redaction import LOG_SCOPE, Redactor
 
 log = structlog.get_logger()
-_QUIET_CONFLICTS = 8
+_HIDDEN_CONFLICTS = 8
+"""After this many failed passes in a row, a write conflict is reported like any other failure."""
 _RANDOM = random.Random()  # not the shared one: seeding that would repeat reconcile ids
 
 
 class Runner:
-    def __init__(self, setting: Setting) -> None:
-        self.name = setting.name
+    """One controller's workqueue and workers.
+
+    - One key never has two passes at once.
+    - A change that comes during a pass causes another, unless that pass itself made it.
+    - What happens after a pass follows from its `PassRecord`, and is remembered in the key's `KeyState`.
+    """
+
+    def __init__(self, wiring: Wiring) -> None:
+        self.name = wiring.name
         self.queue = WorkQueue(time.monotonic)
-        self.errors: dict[Key, str] = {}
-        """Why the last pass failed, for the objects where it did."""
-        self._setting = setting
-        self._metrics = Metrics(setting.name, setting.controller.workers, self.queue)
+        self.leading = False
+        self._stopping = False
+        self._wiring = wiring
+        self._metrics = Metrics(wiring.name, wiring.controller.workers, self.queue)
         self._wake = asyncio.Event()
-        self.leading = self._stopping = False
-        self._subscriptions: dict[Key, set[Subscription]] = {}
-        self._doubts: dict[Key, set[Doubt]] = {}
-        self._wary: set[Key] = set()
-        # An event can arrive before the reply to the write that caused it, so changes seen during a
-        # pass are judged at its end.
-        self._meanwhile: dict[Key, list[Change]] = {}
-        self._deferred = 0
-        self._informers = self._listen()
-
-    def _listen(self) -> list[Informer]:
-        cache, access = self._setting.cache, self._setting.access
-        self._primary = cache.listen(access.primary, cache.general_view(access.primary), self._on_primary)
-        informers = list(self._primary)
-        for kind in access.owned:
-            informers += cache.listen(kind, cache.children_view(kind), self._on_child)
-        for kind in (*access.read, *access.edited):
-            cache.start(kind, cache.general_view(kind))
-        for watch in self._setting.controller.watches:
-            listener = partial(self._defer, partial(self._on_watched, watch))
-            cache.listen(kind_of(watch.kind), View(Selector.of(watch.labels)), listener)
-        return informers
-
-    def _on_primary(self, change: Change) -> None:
-        old, new = change.old, change.new
-        gone = old and old.body and not (new and new.uid == old.uid)
-        if gone and self.leading and self._setting.controller.overrides("on_deleted"):
-            self._defer(self._on_deleted, change)
-        self.notice(change.key, change)
-
-    def _on_child(self, change: Change) -> None:
-        for owner in {name for entry in (change.old, change.new) if entry for name in entry.owner_names()}:
-            controller, *key = owner.split("/")
-            if controller == self.name and len(key) == 2:
-                self.notice((key[0], key[1]), change)
-
-    def _defer(self, handler: Callable[[Change], None], change: Change) -> None:
-        """Run a handler that calls the author's code, outside the task that reads the watch."""
-
-        def guarded() -> None:
-            try:
-                handler(change)
-            except Exception:
-                log.exception("watch handler failed", controller=self.name, trigger=str(change))
-            finally:
-                self._deferred -= 1
-
-        self._deferred += 1
-        asyncio.get_running_loop().call_soon(guarded, context=contextvars.Context())
-
-    def _on_deleted(self, change: Change) -> None:
-        assert change.old
-        setting, raw = self._setting, change.old.load()
-        if setting.selector.matches(change.old.labels):
-            event = partial(setting.recorder.record, self.name, raw, warning=False)
-            setting.controller.on_deleted(parse_leniently(setting.controller.kind, raw), event)
-
-    def _on_watched(self, watch: Watch, change: Change) -> None:
-        sides = [parse(watch.kind, entry.load()) for entry in (change.old, change.new) if entry]
-        updated = (
-            change.old and change.new and change.old.uid == change.new.uid and change.old is not change.new
-        )
-        if not (updated and watch.when) or watch.when(*sides):
-            for key in {key for side in sides for key in watch.targets(side)}:
-                for each in [key] if key[1] else self._keys_in(key[0]):
-                    self.notice(each, change)
-
-    def _keys_in(self, namespace: str) -> list[Key]:
-        return [key for informer in self._primary for key, _ in informer.store.items(namespace)]
-
-    def notice(self, key: Key, change: Change) -> None:
-        if not self.leading:  # a standby queues every object when its turn comes
-            return
-        if (meanwhile := self._meanwhile.get(key)) is not None:
-            meanwhile.append(change)
-            return
-        if change.old and change.old.owners and not change.new:
-            self._wary.add(key)
-        self._add(key, str(change), urgent=not change.initial)
-
-    def _add(self, key: Key, trigger: str, *, urgent: bool, delay: float = 0) -> None:
-        if self.queue.add(key, trigger, urgent=urgent, delay=delay):
-            self._metrics.adds.inc()
-        self._wake.set()
-
-    def _add_all(self, trigger: str) -> None:
-        for informer in self._primary:
-            for key, entry in informer.store.items():
-                self._add(key, trigger, urgent=entry.deleting)
+        self._states: defaultdict[Key, KeyState] = defaultdict(KeyState)
+        self._sources = Sources(wiring, self, lambda: self.leading)
 
     @property
     def idle(self) -> bool:
-        return self.leading and self.queue.idle and not self._deferred
+        return self.leading and self.queue.idle and not self._sources.handlers_due
+
+    def last_error(self, key: Key) -> str | None:
+        """Why the object's last pass failed, if it did."""
+        state = self._states.get(key)
+        return state.error if state else None
+
+    def notice(self, key: Key, change: Change) -> None:
+        """Something that concerns `key` has changed."""
+        if not self.leading:  # a standby queues every object when its turn comes
+            return
+        state = self._states.get(key)
+        if state and state.changes_during_pass is not None:
+            state.changes_during_pass.append(change)
+            return
+        if change.old and change.old.owners and not change.new:
+            self._states[key].child_was_deleted = True
+        self._add(key, str(change), urgent=not change.initial)
 
     def stop(self) -> None:
         """Start no further pass. `run` returns when those under way have ended."""
@@ -140,123 +72,154 @@ class Runner:
         self._wake.set()
 
     async def run(self) -> None:
-        controller = self._setting.controller
+        wiring, controller = self._wiring, self._wiring.controller
         try:
-            for informer in self._informers:
-                await informer.attempted.wait()
+            await self._sources.wait_for_first_lists()
             await self._prefetch()
-            standing = Standing(
-                self._setting.cache.client, self._setting.access, controller.standing_objects()
-            )
-            await standing.ensure()
+            standing = StandingObjects(wiring.cache, self.name, wiring.access, controller.standing_objects())
+            await standing.check()
             self.leading = True
             self._add_all("start")
-            async with asyncio.TaskGroup() as passes:
-                keeper = passes.create_task(standing.keep())
-                await self._dispatch(passes)
-                keeper.cancel()
+            async with asyncio.TaskGroup() as tasks:
+                checking = tasks.create_task(standing.keep_checking())
+                await self._dispatch(tasks)
+                checking.cancel()
         finally:
             await controller.close()
 
     async def _prefetch(self) -> None:
         """With a label selector the kind is watched as metadata; get our share of it in one list."""
-        for informer in self._primary if self._setting.selector else ():
+        if not self._wiring.selector:
+            return
+        for informer in self._sources.primary:
             with contextlib.suppress(Exception):  # each pass then fetches its own object
-                await self._setting.cache.select(informer, "", self._setting.selector)
+                await self._wiring.cache.select(informer, "", self._wiring.selector)
 
-    async def _dispatch(self, passes: asyncio.TaskGroup) -> None:
-        controller, queue, loop = self._setting.controller, self.queue, asyncio.get_running_loop()
-        resync = time.monotonic() + controller.resync
-        while not self._stopping:
-            if time.monotonic() >= resync:
-                resync = time.monotonic() + controller.resync
-                self._add_all("resync")
-            self._wake.clear()
-            while len(queue.held) < controller.workers and (item := queue.take()):
-                self._meanwhile[item.key] = []
-                passes.create_task(self._process(item))
-            timer = None
-            if len(queue.held) < controller.workers:
-                delay = min(queue.next_due() or resync, resync) - time.monotonic()
-                timer = loop.call_later(max(delay, 0.001), self._wake.set)
-            await self._wake.wait()
-            if timer:
-                timer.cancel()
-
-    async def _process(self, item: Item[Key]) -> None:
-        key, started = item.key, time.monotonic()
-        self._metrics.wait.observe(started - item.due)
-        patient = self.queue.failures(key) < _QUIET_CONFLICTS
-        work = Reconciliation(self._setting, (self, key), wary=key in self._wary, patient=patient)
-        identity = {"controller": self.name, "namespace": key[0], "name": key[1]}
-        scope = identity | {"reconcile_id": f"{_RANDOM.getrandbits(64):016x}", "trigger": item.trigger}
-        LOG_SCOPE.set((scope, work.redactor))
-        await work.run(self._doubts.pop(key, ()))
-
-        elapsed = time.monotonic() - started
-        self._metrics.time.observe(elapsed)
-        self._metrics.work.observe(elapsed)
-        self._keep_subscriptions(key, work.subscriptions)
-        self._log(key, work, elapsed)
-        self.queue.done(key)
-        self._schedule(item, work)
-        for change in self._meanwhile.pop(key):
-            if not work.writer.caused(change):
-                self.notice(key, change)
-        work.discard()
+    def _add(self, key: Key, trigger: str, *, urgent: bool, delay: float = 0) -> None:
+        if self.queue.add(key, trigger, urgent=urgent, delay=delay):
+            self._metrics.adds.inc()
         self._wake.set()
 
-    def _keep_subscriptions(self, key: Key, wanted: set[Subscription]) -> None:
-        for store, namespace, query in self._subscriptions.pop(key, wanted) - wanted:
-            store.unsubscribe((self, key), namespace, query)
-        if wanted:
-            self._subscriptions[key] = wanted
+    def _add_all(self, trigger: str) -> None:
+        """Queue every object behind the fresh changes. Somebody is waiting for a deletion, though."""
+        for key, entry in self._sources.objects():
+            self._add(key, trigger, urgent=entry.deleting)
 
-    def _log(self, key: Key, work: Reconciliation, elapsed: float) -> None:
-        outcome, writes = work.outcome, work.writer.count
-        self.errors.pop(key, None)
-        if outcome.state != "failed" or work.quiet:
-            level = log.info if writes else log.debug
-            detail = {"waiting": outcome.message} if outcome.message else {}
-            level("reconciled", writes=writes, seconds=round(elapsed, 3), **detail)
-            return
-        self.errors[key] = outcome.message
-        for failed in (each for each in work.outcomes if each.state == "failed"):
-            log.error("reconcile failed", error=failed.message, exc_info=failed.unexpected and failed.error)
+    async def _dispatch(self, tasks: asyncio.TaskGroup) -> None:
+        """Start a pass whenever a key is due and a worker free, until `stop`."""
+        controller, queue = self._wiring.controller, self.queue
+        next_resync = time.monotonic() + controller.resync
+        while not self._stopping:
+            if time.monotonic() >= next_resync:
+                next_resync = time.monotonic() + controller.resync
+                self._add_all("resync")
+            self._wake.clear()
+            while len(queue.held) < controller.workers:
+                item = queue.take()
+                if item is None:
+                    break
+                self._states[item.key].changes_during_pass = []
+                tasks.create_task(self._process(item))
+            if len(queue.held) < controller.workers:
+                await self._sleep_until(min(queue.next_due() or next_resync, next_resync))
+            else:
+                await self._wake.wait()  # a pass that ends sets it
 
-    def _schedule(self, item: Item[Key], work: Reconciliation) -> None:
-        key, metrics = item.key, self._metrics
-        failures = [outcome for outcome in work.outcomes if outcome.state == "failed"]
-        retries = [(delay, "requeue") for delay in _requested_delays(work)]
-        if retried := [failed for failed in failures if not failed.terminal and failed.retry_after is None]:
-            asked = max(
-                failed.error.retry_after if isinstance(failed.error, ApiError) else 0 for failed in retried
+    async def _sleep_until(self, moment: float) -> None:
+        """Or until woken."""
+        delay = max(moment - time.monotonic(), 0.001)
+        timer = asyncio.get_running_loop().call_later(delay, self._wake.set)
+        await self._wake.wait()
+        timer.cancel()
+
+    async def _process(self, item: Item[Key]) -> None:
+        key, state = item.key, self._states[item.key]
+        started = time.monotonic()
+        self._metrics.wait.observe(started - item.due)
+        record = self._new_record(item, state)
+        await reconcile(self._wiring, record, self)
+
+        # There is no await from here on, so no change can come between these steps.
+        seconds = time.monotonic() - started
+        _log_pass(record, seconds)
+        self.queue.done(key)
+        runs_again = self._schedule(item, record)
+        self._metrics.count_pass(record, seconds, runs_again=runs_again)
+        self._remember(record, state, runs_again=runs_again)
+        changes, state.changes_during_pass = state.changes_during_pass or [], None
+        for change in changes:
+            if not record.caused(change):
+                self.notice(key, change)
+        if state.is_blank:
+            del self._states[key]
+        record.drop_errors()
+        self._wake.set()
+
+    def _new_record(self, item: Item[Key], state: KeyState) -> PassRecord:
+        """Start the record, and tie this task's log lines to it."""
+        namespace, name = item.key
+        record = PassRecord(
+            item.key,
+            item.trigger,
+            Redactor(namespace, name),
+            child_was_deleted=state.child_was_deleted,
+            hide_conflicts=self.queue.failures(item.key) < _HIDDEN_CONFLICTS,
+            doubts=set(state.doubts),
+        )
+        fields = {
+            "controller": self.name,
+            "namespace": namespace,
+            "name": name,
+            "reconcile_id": f"{_RANDOM.getrandbits(64):016x}",
+            "trigger": item.trigger,
+        }
+        LOG_SCOPE.set((fields, record.redactor))
+        return record
+
+    def _schedule(self, item: Item[Key], record: PassRecord) -> bool:
+        """Queue the key again if the pass asked for that or failed. Returns whether it did so."""
+        candidates = []
+        requested = record.requested_delay
+        if requested is not None:
+            candidates.append((requested, "requeue"))
+
+        to_back_off = [each for each in record.failures if not each.terminal and each.retry_after is None]
+        if to_back_off:
+            asked_by_server = [
+                each.error.retry_after for each in to_back_off if isinstance(each.error, ApiError)
+            ]
+            candidates.append((max([self.queue.backoff(item.key), *asked_by_server]), "retry"))
+            self._metrics.retries.inc()
+        else:
+            self.queue.forget(item.key)
+
+        if not candidates:
+            return False
+        delay, trigger = min(candidates)
+        self._add(item.key, trigger, urgent=item.urgent, delay=delay)
+        return True
+
+    def _remember(self, record: PassRecord, state: KeyState, *, runs_again: bool) -> None:
+        for read in state.reads - record.reads:
+            read.store.unsubscribe((self, record.key), read.namespace, read.query)
+        state.reads = record.reads or NOTHING
+        state.doubts = record.doubts if record.doubts and runs_again else NOTHING
+        if not record.failures:
+            state.child_was_deleted = False
+        state.error = record.outcome.message if record.has_failure_to_report else None
+
+
+def _log_pass(record: PassRecord, seconds: float) -> None:
+    if record.has_failure_to_report:
+        for failure in record.failures:
+            log.error(
+                "reconcile failed", error=failure.message, exc_info=failure.unexpected and failure.error
             )
-            retries.append((max(self.queue.backoff(key), asked), "retry"))
-            metrics.retries.inc()
-        else:
-            self.queue.forget(key)
-        if not failures:
-            self._wary.discard(key)
-        if work.writer.doubts and retries:
-            self._doubts[key] = work.writer.doubts
-        if retries:
-            delay, trigger = min(retries)
-            self._add(key, trigger, urgent=item.urgent, delay=delay)
-        if work.quiet or not failures:
-            metrics.results["requeue" if work.quiet else "requeue_after" if retries else "success"].inc()
-        else:
-            self._count_failure(failures)
-
-    def _count_failure(self, failures: list[Outcome]) -> None:
-        metrics = self._metrics
-        metrics.results["error"].inc()
-        metrics.errors.inc()
-        metrics.terminal.inc(all(failed.terminal for failed in failures))
-        metrics.panics.inc(any(failed.unexpected for failed in failures))
-        metrics.timeouts.inc(any(failed.reason == "TimedOut" for failed in failures))
-
-
-def _requested_delays(work: Reconciliation) -> Iterable[float]:
-    delays = [work.requeue_after, *(outcome.retry_after for outcome in work.outcomes)]
-    return [delay for delay in delays if delay is not None]
+        return
+    fields: dict[str, object] = {"writes": len(record.writes), "seconds": round(seconds, 3)}
+    if record.outcome.message:
+        fields["waiting"] = record.outcome.message
+    if record.writes:
+        log.info("reconciled", **fields)
+    else:
+        log.debug("reconciled", **fields)

@@ -54,8 +54,4 @@ def run(root: Path | None = None, arguments: Sequence[str] | None = None) -> int
 async def _serve(manager: Manager) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, manager.stop)
-    scavenger = asyncio.create_task(scavenge())
-    try:
-        await manager.run()
-    finally:
-        scavenger.cancel()
+    await manager.run(scavenge)

@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ from kubewright.client.client import Client
 from kubewright.client.config import Config
 from kubewright.controller import base
 from kubewright.controller.events import Recorder
-from kubewright.controller.reconciliation import Setting
+from kubewright.controller.reconciliation import Wiring
 from kubewright.controller.runner import Runner
 from kubewright.manager.election import Elector
 from kubewright.manager.health import Health
@@ -46,6 +47,8 @@ _FIRST_LIST_PATIENCE = 15
 
 
 class Manager:
+    """One process's worth of a project. Every task that it starts is in one task group."""
+
     cache: Cache
     health: Health
     recorder: Recorder
@@ -71,12 +74,14 @@ class Manager:
     def stop(self) -> None:
         self._stop.set()
 
-    async def run(self) -> None:
-        """Run until `stop`. The failure of any task ends them all, and is raised."""
+    async def run(self, *chores: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        """Run until `stop`, with `chores` in the background. The failure of any task ends them all, and is raised."""
         # The second client is not fenced: standbys too renew certificates and review tokens.
         async with Client(self._config) as client, Client(self._config) as unfenced, self._servers:
             try:
                 async with asyncio.TaskGroup() as self._tasks:
+                    for chore in chores:
+                        self._spawn(chore())
                     await self._start(client, unfenced)
                     await self._serve_until_stopped()
             except ExceptionGroup as group:
@@ -105,11 +110,16 @@ class Manager:
         self._spawn(self.recorder.run())
         for name in self._selected:
             cls = project.controllers[name]
-            access, selector = base.access_of(cls), options.label_selector
-            setting = Setting(
-                name, cls(), access, self.cache, self.recorder, selector, list(project.controllers)
+            wiring = Wiring(
+                name=name,
+                controller=cls(),
+                access=base.access_of(cls),
+                cache=self.cache,
+                send_event=partial(self.recorder.record, name),
+                selector=options.label_selector,
+                controllers=list(project.controllers),
             )
-            self.runners[name] = Runner(setting)
+            self.runners[name] = Runner(wiring)
         self._first = self.cache.running()
         if options.leader_elect:
             self._elector = Elector(unfenced, options.lease_name(project), options)

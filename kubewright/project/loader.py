@@ -183,7 +183,7 @@ class Loader:
                 yield from self._register(cls, registration)
 
     def _register(self, cls: type[base.Controller[Any]], registration: Registration) -> Iterator[str]:
-        name = _name_of(cls)
+        name = base.name_of(cls)
         list(base.permissions_of(cls))  # fails on a declaration that is not a kind
         if problem := check_dns_label(name, 50):
             yield f"the name {name!r} of {cls.__name__} {problem}"
@@ -252,12 +252,8 @@ def model_module(file: ProjectFile, entry: Entry) -> str:
     return f"apis.{file.folder(entry)}.{identifier(entry.version)}.{identifier(entry.kind.lower())}"
 
 
-def _name_of(cls: type[base.Controller[Any]]) -> str:
-    return cls.name or kind_of(cls.kind).name.lower()
-
-
 def _is_wanted(cls: type[base.Controller[Any]], name: str, kind: Kind) -> bool:
     if name:
-        return _name_of(cls) == name
+        return base.name_of(cls) == name
     own = kind_of(cls.kind)
     return own == kind or (own.group, own.name) != (kind.group, kind.name)  # not another version's

@@ -118,7 +118,8 @@ class RunningManager:
         """Why the object's last pass failed, for each controller where it did."""
         runners = self._manager.runners.items()
         ours = [runner for name, runner in runners if kind_of(self.project.controllers[name].kind) == kind]
-        return [f"{runner.name}: {runner.errors[key]}" for runner in ours if key in runner.errors]
+        errors = {runner.name: runner.last_error(key) for runner in ours}
+        return [f"{name}: {error}" for name, error in errors.items() if error is not None]
 
     def probe(self, path: str = "/readyz") -> tuple[int, str]:
         """The status and body of `/healthz`, `/readyz` or `/metrics`."""

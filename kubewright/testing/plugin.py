@@ -12,7 +12,7 @@ import pytest
 from kubewright.admission.webhook import Webhook
 from kubewright.cache.entry import MANAGED_LABEL
 from kubewright.codegen.config import sample_files
-from kubewright.controller.base import Controller
+from kubewright.controller.base import Controller, name_of
 from kubewright.manager.logs import configure_logging
 from kubewright.manager.options import Options
 from kubewright.model.base import Json
@@ -148,7 +148,7 @@ def _loader(project: Project, parts: tuple[Part, ...]) -> Callable[[bool], Proje
     for cls in (part for part in parts if isinstance(part, type)):
         registrations.append(each := Registration(kind_of(cls.kind)))
         if issubclass(cls, Controller):
-            each.controllers[cls.name or each.kind.name.lower()] = cls
+            each.controllers[name_of(cls)] = cls
         else:
             each.hooks += [Hook(cls, True), Hook(cls, False)]
     name = f"test-{secrets.token_hex(4)}" if any(each.hooks for each in registrations) else "test"

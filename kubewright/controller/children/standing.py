@@ -1,0 +1,70 @@
+"""Objects that belong to a controller, and to none of the objects that it reconciles."""
+
+import asyncio
+from collections.abc import Sequence
+
+import structlog
+
+from kubewright.cache.access import Access
+from kubewright.cache.cache import Cache
+from kubewright.client.errors import ApiError
+from kubewright.controller.children.decide import Action, Claim, Way, decide
+from kubewright.controller.executor import Executor
+from kubewright.controller.marks import Owner
+from kubewright.controller.record import PassRecord
+from kubewright.controller.writes import Apply
+from kubewright.model.base import Json
+from kubewright.model.kinds import Kind
+from kubewright.model.merge import merge_patch
+from kubewright.model.objects import Object, describe, key_of, kind_of, to_json
+from kubewright.model.redaction import Redactor
+
+log = structlog.get_logger()
+_NAMESPACE = Kind("v1", "Namespace")
+CHECK_SECONDS = 300
+
+
+class StandingObjects:
+    """Keeps what `Controller.standing_objects` returns. They get no marks, so no watch covers them."""
+
+    def __init__(self, cache: Cache, controller: str, access: Access, objects: Sequence[Object]) -> None:
+        self._cache = cache
+        self._claim = Claim(Way.STANDING, Owner(controller, "", "", ""))
+        self._objects: list[tuple[Kind, Json]] = []
+        for obj in objects:
+            kind = access.for_owning(kind_of(obj))
+            self._objects.append((kind, to_json(obj) | {"apiVersion": kind.api_version, "kind": kind.name}))
+        self._failed_checks = 0
+
+    async def check(self) -> None:
+        """Make or repair each object."""
+        executor = Executor(self._cache, PassRecord(("", ""), "standing objects", Redactor()))
+        in_place = [await self._ensure(executor, kind, body) for kind, body in self._objects]
+        if all(in_place):
+            self._failed_checks = 0
+        else:
+            self._failed_checks += 1
+
+    async def keep_checking(self) -> None:
+        while self._objects:
+            delay = CHECK_SECONDS
+            if self._failed_checks:
+                delay = min(2**self._failed_checks, CHECK_SECONDS)
+            await asyncio.sleep(delay)
+            await self.check()
+
+    async def _ensure(self, executor: Executor, kind: Kind, body: Json) -> bool:
+        api, key = self._cache.client, key_of(body)
+        namespace = key[0]
+        try:
+            live = await api.get(kind, key)
+            action, _ = decide(self._claim, live)
+            if action is Action.CREATE and namespace and not await api.get(_NAMESPACE, ("", namespace)):
+                log.info("waiting for its namespace", object=describe(kind, key))
+                return False
+            if action is Action.CREATE or (action is Action.UPDATE and merge_patch(live, body) != live):
+                await executor.send(Apply(kind, key, body, guard={}))
+        except ApiError as error:
+            log.warning("standing object not written", object=describe(kind, key), error=str(error))
+            return False
+        return True

@@ -1,0 +1,109 @@
+"""The one place where a controller's writes are sent."""
+
+from typing import assert_never
+
+from kubewright.cache.cache import Cache
+from kubewright.cache.entry import MANAGED_LABEL
+from kubewright.client.errors import ApiError, Conflict, NotFound
+from kubewright.controller.record import PassRecord
+from kubewright.controller.writes import Apply, Create, Delete, Patch, UpdateStatus, Write, guard_for
+from kubewright.model.base import Json
+from kubewright.model.kinds import Kind
+from kubewright.model.objects import Key, key_of
+
+
+class Executor:
+    """Sends the writes of one pass.
+
+    - A write that the server accepts is in the record, and its reply in the cache, before `send` returns.
+      That is how a pass reads its own writes.
+    - A write that may have happened, or that shows the cache to be wrong, leaves a doubt in the record.
+    """
+
+    def __init__(self, cache: Cache, record: PassRecord) -> None:
+        self.cache = cache
+        self.record = record
+
+    async def send(self, write: Write) -> Json:
+        """Returns the server's reply: the object as it now is, except after a `Delete`."""
+        try:
+            reply = await self._request(write)
+        except ApiError as error:
+            # A failed uid guard is a 422, although it means the same as a failed resourceVersion guard.
+            replaced = error.code == 422 and "metadata.uid" in str(error)
+            if error.inconclusive or replaced or error.code in (404, 409):
+                self.doubt(write.kind, write.key)
+            if replaced:
+                raise Conflict(409, str(error), error.status) from None
+            if isinstance(write, Delete) and isinstance(error, NotFound):
+                self._note_deleted(write.kind, write.key, write.guard["uid"])
+                return {}
+            raise
+        except BaseException:  # cancelled, perhaps with the request on the wire
+            self.doubt(write.kind, write.key)
+            raise
+        self.record.writes.append(write)
+        self._note_reply(write, reply)
+        return reply
+
+    async def patch(self, kind: Kind, obj: Json, patch: Json, *, if_unchanged: bool = True) -> Json:
+        """Send a `Patch` of an object that was read."""
+        return await self.send(Patch(kind, key_of(obj), patch, guard_for(obj, if_unchanged=if_unchanged)))
+
+    async def delete(self, kind: Kind, obj: Json, *, if_unchanged: bool = True) -> None:
+        """Send a `Delete` of an object that was read."""
+        await self.send(Delete(kind, key_of(obj), guard_for(obj, if_unchanged=if_unchanged)))
+
+    def doubt(self, kind: Kind, key: Key) -> None:
+        """Have the next pass ask the server about this object before it trusts the cache."""
+        self.record.doubts.add((kind, key))
+
+    async def settle_doubts(self) -> None:
+        """Ask the server about what an earlier pass left in doubt."""
+        cache = self.cache
+        for kind, key in list(self.record.doubts):
+            namespace, name = key
+            if name:
+                await cache.fetch(kind, key)
+            else:
+                for obj in await cache.client.list_all(kind, namespace, f"{MANAGED_LABEL}={cache.project}"):
+                    cache.saw(kind, obj)
+            self.record.doubts.remove((kind, key))
+
+    async def _request(self, write: Write) -> Json:
+        api = self.cache.client
+        match write:
+            case Create():
+                return await api.create(write.kind, write.body)
+            case Apply():
+                return await api.apply(write.kind, _with_guard(write.body, write.guard))
+            case Patch():
+                return await api.patch(write.kind, write.key, _with_guard(write.patch, write.guard))
+            case UpdateStatus():
+                return await api.replace(write.kind, write.body, "/status")
+            case Delete():
+                return await api.delete(write.kind, write.key, write.guard)
+            case _:
+                assert_never(write)
+
+    def _note_reply(self, write: Write, reply: Json) -> None:
+        kind, metadata = write.kind, reply.get("metadata", {})
+        deleting = "deletionTimestamp" in metadata
+        lingers = metadata.get("finalizers") or metadata.get("deletionGracePeriodSeconds")
+        if isinstance(write, Delete) and not deleting:
+            # It went at once.
+            self._note_deleted(kind, write.key, write.guard["uid"])
+        elif deleting and not lingers and kind.name != "Namespace":
+            # Its last finalizer has gone, and the reply carries the old resourceVersion.
+            self._note_deleted(kind, key_of(reply), metadata["uid"])
+        else:
+            entry = self.cache.saw(kind, reply, applied=isinstance(write, Apply))
+            self.record.written_versions.add((kind, entry.version))
+
+    def _note_deleted(self, kind: Kind, key: Key, uid: str) -> None:
+        self.record.deleted_uids.add(uid)
+        self.cache.saw_deleted(kind, key, uid)
+
+
+def _with_guard(body: Json, guard: Json) -> Json:
+    return body | {"metadata": body.get("metadata", {}) | guard}

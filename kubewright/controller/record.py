@@ -1,0 +1,98 @@
+"""The record of one pass."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from kubewright.cache.reader import Read
+from kubewright.cache.store import Change
+from kubewright.client.errors import Conflict
+from kubewright.controller.outcome import Outcome
+from kubewright.controller.writes import Write
+from kubewright.model.kinds import Kind
+from kubewright.model.objects import Key
+from kubewright.model.redaction import Redactor
+
+Doubt = tuple[Kind, Key]
+"""An object of which the cache may be wrong. An empty name stands for one that the server chose."""
+
+_SEVERITY = {"done": 0, "waiting": 1, "failed": 2}
+_DONE = Outcome()
+
+
+class Event(NamedTuple):
+    reason: str
+    message: str
+    warning: bool
+
+
+@dataclass(slots=True, eq=False)
+class PassRecord:
+    """Why a pass ran, what it read and wrote, and how it ended.
+
+    It is all that a pass leaves behind. The `Runner` reads it to log, count and schedule, and `run_pass`
+    reads it to give a test its result.
+    """
+
+    # Set before the pass starts.
+    key: Key
+    trigger: str
+    redactor: Redactor
+    child_was_deleted: bool = False
+    """A deleted child may mean that the owner is gone too, although the cache still shows it."""
+    hide_conflicts: bool = False
+    """Whether a write conflict is retried without being reported. Most are gone at the next try."""
+
+    # Filled in as it runs.
+    reads: set[Read] = field(default_factory=set)
+    """The reads that the object is woken for."""
+    steps: dict[str, Outcome] = field(default_factory=dict)
+    parts: dict[str, Outcome] = field(default_factory=dict)
+    children: list[tuple[Kind, Key]] = field(default_factory=list)
+    """What was applied, created or co-owned, in order, whether or not that took a write."""
+    writes: list[Write] = field(default_factory=list)
+    """Those that the server accepted, in order."""
+    written_versions: set[tuple[Kind, int]] = field(default_factory=set)
+    deleted_uids: set[str] = field(default_factory=set)
+    doubts: set[Doubt] = field(default_factory=set)
+    """What an earlier pass left in doubt, until it is settled; then what this one leaves."""
+    events: list[Event] = field(default_factory=list)
+    requeue_after: float | None = None
+    problems: list[Outcome] = field(default_factory=list)
+    """Why the pass, and each of its parts, did not finish. Empty after a complete pass."""
+
+    @property
+    def outcome(self) -> Outcome:
+        """The worst of the pass and its parts."""
+        return max(self.problems, key=lambda problem: _SEVERITY[problem.state], default=_DONE)
+
+    @property
+    def failures(self) -> list[Outcome]:
+        return [problem for problem in self.problems if problem.state == "failed"]
+
+    @property
+    def ended_in_hidden_conflict(self) -> bool:
+        return self.hide_conflicts and isinstance(self.outcome.error, Conflict)
+
+    @property
+    def has_failure_to_report(self) -> bool:
+        return self.outcome.state == "failed" and not self.ended_in_hidden_conflict
+
+    @property
+    def requested_delay(self) -> float | None:
+        """The soonest that the author's code asked to run again, with `requeue_after` or `retry_after`."""
+        delays = [self.requeue_after, *(problem.retry_after for problem in self.problems)]
+        return min((delay for delay in delays if delay is not None), default=None)
+
+    def caused(self, change: Change) -> bool:
+        """Whether a change is just the result of one of this pass's writes."""
+        if change.new is None:
+            return change.old is not None and change.old.uid in self.deleted_uids
+        if change.new is change.old:  # somebody else's change, which one of our replies overtook
+            return False
+        return (change.kind, change.new.version) in self.written_versions
+
+    def drop_errors(self) -> None:
+        """An error's traceback leads back to this record, so both would otherwise wait for the collector."""
+        self.problems.clear()
+        self.steps.clear()
+        self.parts.clear()

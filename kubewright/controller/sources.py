@@ -1,0 +1,103 @@
+"""What wakes a controller's keys, besides the reads of their last pass."""
+
+import asyncio
+import contextvars
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import structlog
+
+from kubewright.cache.entry import Entry
+from kubewright.cache.informer import View
+from kubewright.cache.store import Change, Sink
+from kubewright.controller.base import Watch
+from kubewright.controller.reconciliation import Wiring
+from kubewright.model.lenient import parse_leniently
+from kubewright.model.objects import Key, kind_of, parse
+from kubewright.model.selector import Selector
+
+log = structlog.get_logger()
+
+
+class Sources:
+    """Listens to a controller's own kind, its children and its `watches`, and tells `sink` which keys."""
+
+    def __init__(self, wiring: Wiring, sink: Sink, is_leading: Callable[[], bool]) -> None:
+        self._wiring = wiring
+        self._sink = sink
+        self._is_leading = is_leading
+        self.handlers_due = 0
+        """Calls of the author's watch handlers that have yet to be made."""
+
+        cache, access = wiring.cache, wiring.access
+        self.primary = cache.listen(access.primary, cache.general_view(access.primary), self._on_primary)
+        """The informers of the controller's own kind: one, or one for each namespace."""
+        self._owned = []
+        for kind in access.owned:
+            self._owned += cache.listen(kind, cache.children_view(kind), self._on_child)
+        for kind in (*access.read, *access.edited):
+            cache.start(kind, cache.general_view(kind))
+        for watch in wiring.controller.watches:
+            listener = partial(self._defer, partial(self._on_watched, watch))
+            cache.listen(kind_of(watch.kind), View(Selector.of(watch.labels)), listener)
+
+    async def wait_for_first_lists(self) -> None:
+        """Until the first list of the controller's kind, and of each that it owns, succeeds or fails."""
+        for informer in (*self.primary, *self._owned):
+            await informer.attempted.wait()
+
+    def objects(self, namespace: str = "") -> Iterator[tuple[Key, Entry]]:
+        """The objects of the controller's kind."""
+        for informer in self.primary:
+            yield from informer.store.items(namespace)
+
+    def _on_primary(self, change: Change) -> None:
+        old, new = change.old, change.new
+        is_gone = old and old.body and not (new and new.uid == old.uid)
+        if is_gone and self._is_leading() and self._wiring.controller.overrides("on_deleted"):
+            self._defer(self._on_deleted, change)
+        self._sink.notice(change.key, change)
+
+    def _on_child(self, change: Change) -> None:
+        owners = {name for entry in (change.old, change.new) if entry for name in entry.owner_names()}
+        for owner in owners:
+            controller, *key = owner.split("/")
+            if controller == self._wiring.name and len(key) == 2:
+                self._sink.notice((key[0], key[1]), change)
+
+    def _defer(self, handler: Callable[[Change], None], change: Change) -> None:
+        """Run a handler that calls the author's code, outside the task that reads the watch."""
+
+        def guarded() -> None:
+            try:
+                handler(change)
+            except Exception:
+                log.exception("watch handler failed", controller=self._wiring.name, trigger=str(change))
+            finally:
+                self.handlers_due -= 1
+
+        self.handlers_due += 1
+        asyncio.get_running_loop().call_soon(guarded, context=contextvars.Context())
+
+    def _on_deleted(self, change: Change) -> None:
+        assert change.old
+        wiring, raw = self._wiring, change.old.load()
+
+        def event(reason: str, message: str) -> None:
+            wiring.send_event(raw, reason, message, False)
+
+        if wiring.selector.matches(change.old.labels):
+            wiring.controller.on_deleted(parse_leniently(wiring.controller.kind, raw), event)
+
+    def _on_watched(self, watch: Watch, change: Change) -> None:
+        old, new = change.old, change.new
+        sides = [parse(watch.kind, entry.load()) for entry in (old, new) if entry]
+        is_update = old and new and old.uid == new.uid and old is not new
+        if is_update and watch.when and not watch.when(*sides):
+            return
+        for namespace, name in {key for side in sides for key in watch.targets(side)}:
+            if name:
+                self._sink.notice((namespace, name), change)
+            else:
+                for key, _ in list(self.objects(namespace)):
+                    self._sink.notice(key, change)
