@@ -35,7 +35,7 @@ soak: venv ## Churn 1,000 objects under faults for ten minutes.
 	$(BIN)/python -m benchmarks.soak
 
 bench: venv ## Measure CPU, memory and latency beside kopf.
-	$(BIN)/python -m compileall -q kubewright apis controllers webhooks benchmarks  # as an install would
+	$(BIN)/python -m compileall -q kubewright apis controllers webhooks programs benchmarks  # as an install would
 	$(BIN)/python -m benchmarks.run
 
 lint: venv ## Run ruff, mypy and import-linter, and check config/ for drift.

@@ -8,9 +8,9 @@ from pathlib import Path
 from benchmarks.rig import Operator, fresh_rig, until
 from kubewright.project.loader import load_project
 from kubewright.testing import FaultProxy, Stage
-from kubewright.testing.cluster import MANAGER_NAMESPACE
-from kubewright.testing.samples import read_samples
-from kubewright.testing.stage import stand_ins
+from kubewright.local.cluster import MANAGER_NAMESPACE
+from kubewright.local.samples import read_samples
+from kubewright.local.stage import stand_ins
 
 ROOT = Path(__file__).resolve().parent.parent
 IDLE_SECONDS = 300

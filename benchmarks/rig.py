@@ -24,7 +24,7 @@ from kubewright.client.config import Config
 from kubewright.codegen.crd import build_crds
 from kubewright.project.loader import load_project
 from kubewright.testing import LocalCluster, free_port
-from kubewright.testing.processes import Process
+from kubewright.local.processes import Process
 
 WORKLOAD = Path(__file__).parent / "workload"
 ITEM = Kind("bench.kubewright.io/v1", "Item")

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from kubewright import ApiError
-from kubewright.model.yamlio import read_objects
+from kubewright.text.yamlio import read_objects
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"

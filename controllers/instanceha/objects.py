@@ -9,7 +9,8 @@ from apis.instanceha.v1beta1.instanceha import InstanceHa
 from controllers.common.kinds import CONFIG_MAP, DEPLOYMENT, SERVICE
 from controllers.common.pods import CONTAINER_SECURITY, env_vars, field_env, owner_labels, pod_settings
 from controllers.common.tls import BUNDLE_KEY, BUNDLE_PATH
-from controllers.instanceha.agent.settings import default_file
+from programs import instanceha as agent
+from programs.instanceha.settings import default_file
 from kubewright import Json
 
 _PORT, _USER = 8080, 42401
@@ -49,8 +50,8 @@ def selector(ha: InstanceHa) -> dict[str, str]:
 
 @cache
 def program_files() -> dict[str, str]:
-    """The agent's source, by its path in the pod."""
-    modules = sorted(Path(__file__).with_name("agent").glob("*.py"))
+    """The agent's source, by its path in the pod. Any edit of it restarts every agent."""
+    modules = sorted(Path(agent.__file__).parent.glob("*.py"))
     files = {f"agent/{path.name}": path.read_text(encoding="utf-8") for path in modules}
     return files | {"instanceha.py": "from agent.main import main\n\nmain()\n"}
 

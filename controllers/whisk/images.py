@@ -52,7 +52,7 @@ def _split(reference: str) -> tuple[str, str]:
 
 
 async def programs_image(ctx: Context) -> str:
-    """The image that holds `programs/`, which is the manager's own."""
+    """The image that holds `programs/whisk`, which is the manager's own."""
     if chosen := _override("programs"):
         return chosen
     if _OWN_NAMESPACE.exists():

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from importlib.resources import files
 from typing import Any, NamedTuple
 
 from apis.whisk.v1.configs import Resources
@@ -245,13 +246,18 @@ def cron_job(name: str, schedule: str, template: Json, *, deadline: int) -> Json
     return CRON_JOB.new(name, spec=spec)
 
 
+def program_file(path: str) -> str:
+    """A script or configuration file from `programs/whisk`."""
+    return files("programs.whisk").joinpath(path).read_text(encoding="utf-8")
+
+
 def settings(name: str, values: Json) -> Json:
     """The Secret that a program reads."""
     return secret(f"{name}-settings", {"settings.json": json.dumps(values)})
 
 
 def program(site: Site, module: str, given: Json, env: Mapping[str, Json] | None = None) -> Json:
-    """A container that runs one of `programs/` with the settings in the Secret `given`."""
+    """A container that runs one of `programs/whisk` with the settings in the Secret `given`."""
     return container(
         module,
         site.programs_image,

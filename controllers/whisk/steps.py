@@ -136,7 +136,7 @@ async def run(
     env: Json | None = None,
     then: Json | None = None,
 ) -> None:
-    """Complete a Job that runs one of `programs/`, and `then` another container."""
+    """Complete a Job that runs one of `programs/whisk`, and `then` another container."""
     given = objects.settings(name, values)
     first = objects.program(site, module, given, env)
     template = objects.pod(

@@ -17,7 +17,7 @@ from kubewright.model.kinds import Kind
 from kubewright.model.lenient import parse_leniently
 from kubewright.model.merge import fit
 from kubewright.model.objects import parse, to_json
-from kubewright.model.redaction import LOG_SCOPE, Redactor
+from kubewright.text.redaction import LOG_SCOPE, Redactor
 
 log = structlog.get_logger()
 _PANICS = Counter("controller_runtime_webhook_panics", "Reviews that raised an unexpected exception.")

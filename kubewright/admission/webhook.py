@@ -9,7 +9,7 @@ from kubewright.cache.reader import Reader
 from kubewright.model.base import Json
 from kubewright.model.errors import FieldErrors
 from kubewright.model.objects import KindLike, type_argument
-from kubewright.model.redaction import Redactor
+from kubewright.text.redaction import Redactor
 
 T = TypeVar("T")
 

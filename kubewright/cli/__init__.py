@@ -22,7 +22,7 @@ def main() -> None:
         sys.exit(run(None, rest))
     try:
         if command == ["kubectl"]:
-            from kubewright.testing.binaries import kubectl
+            from kubewright.local.binaries import kubectl
 
             os.execv(program := str(kubectl()), [program, *rest])
         from kubewright.cli.commands import app

@@ -20,11 +20,11 @@ from kubewright.manager.options import Options
 from kubewright.model.errors import InputError
 from kubewright.project.loader import PACKAGES, forget_modules, load_project
 from kubewright.project.registry import Project
-from kubewright.testing.cluster import MANAGER_NAMESPACE, LocalCluster
-from kubewright.testing.processes import Process, free_port
-from kubewright.testing.samples import Sample, read_samples
-from kubewright.testing.stage import Stage, stand_ins
-from kubewright.testing.waiting import eventually
+from kubewright.local.cluster import MANAGER_NAMESPACE, LocalCluster
+from kubewright.local.processes import Process, free_port
+from kubewright.local.samples import Sample, read_samples
+from kubewright.local.stage import Stage, stand_ins
+from kubewright.local.waiting import eventually
 
 _TICK = 0.3
 

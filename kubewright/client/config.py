@@ -42,7 +42,7 @@ def load_config(kubeconfig: str | None = None) -> Config:
 
 
 def _from_files(paths: list[Path]) -> Config:
-    from kubewright.model.yamlio import load_documents, read_text
+    from kubewright.text.yamlio import load_documents, read_text
 
     names = ", ".join(map(str, paths))
     if not any(path.exists() for path in paths):

@@ -9,7 +9,7 @@ from kubewright.codegen.crd import build_crds
 from kubewright.codegen.rbac import manager_rbac, user_roles
 from kubewright.codegen.webhooks import webhook_configurations
 from kubewright.manager.certificates import bundle_holders
-from kubewright.model import yamlio
+from kubewright.text import yamlio
 from kubewright.model.base import Json
 from kubewright.project.registry import Project
 

@@ -13,7 +13,7 @@ from ruamel.yaml.comments import CommentedSeq
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from kubewright.codegen.tree import Tree
-from kubewright.model import yamlio
+from kubewright.text import yamlio
 from kubewright.model.base import Json
 from kubewright.model.errors import InputError, field_errors
 from kubewright.model.kinds import BUILT_IN_GROUPS

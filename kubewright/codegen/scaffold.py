@@ -12,7 +12,7 @@ from kubewright.codegen.schema import compile_schema
 from kubewright.codegen.source import class_name, create_module, module_file, pascal_case, render, snake_case
 from kubewright.codegen.tree import Tree
 from kubewright.controller.reporting import has_standard_conditions
-from kubewright.model import yamlio
+from kubewright.text import yamlio
 from kubewright.model.base import Json
 from kubewright.model.kinds import BUILT_IN_GROUPS
 from kubewright.project.file import Entry, identifier

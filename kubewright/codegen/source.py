@@ -16,7 +16,7 @@ import jinja2
 
 import kubewright
 from kubewright.codegen.tree import Tree
-from kubewright.model import yamlio
+from kubewright.text import yamlio
 
 RESERVED_CLASSES = frozenset({*kubewright.__all__, *dir(builtins), "Annotated", "Any", "Field", "Literal"})
 """Names that generated modules import, or that Python has."""

@@ -14,7 +14,7 @@ from kubewright.cache.access import Undeclared
 from kubewright.cache.entry import Unreadable
 from kubewright.cache.informer import NotServed
 from kubewright.client.errors import ApiError
-from kubewright.model.redaction import Redactor
+from kubewright.text.redaction import Redactor
 
 
 class _Stop(Exception):

@@ -10,7 +10,7 @@ from kubewright.controller.outcome import Outcome
 from kubewright.controller.writes import Write
 from kubewright.model.kinds import Kind
 from kubewright.model.objects import Key
-from kubewright.model.redaction import Redactor
+from kubewright.text.redaction import Redactor
 
 Doubt = tuple[Kind, Key]
 """An object of which the cache may be wrong. An empty name stands for one that the server chose."""

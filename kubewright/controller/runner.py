@@ -18,7 +18,7 @@ from kubewright.controller.record import PassRecord
 from kubewright.controller.sources import Sources
 from kubewright.controller.state import NOTHING, KeyState
 from kubewright.model.objects import Key
-from kubewright.model.redaction import LOG_SCOPE, Redactor
+from kubewright.text.redaction import LOG_SCOPE, Redactor
 
 log = structlog.get_logger()
 _HIDDEN_CONFLICTS = 8

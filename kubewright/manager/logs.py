@@ -8,7 +8,7 @@ import orjson
 import structlog
 
 from kubewright.manager.options import Options
-from kubewright.model.redaction import add_log_scope
+from kubewright.text.redaction import add_log_scope
 
 _LEVELS = {"debug": 10, "info": 20, "warn": 30, "error": 40, "panic": 50}
 

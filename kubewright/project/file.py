@@ -13,7 +13,7 @@ from pydantic import AfterValidator, Field, StrictBool, ValidationError, model_v
 from kubewright.model.base import Model, camel_case
 from kubewright.model.errors import InputError
 from kubewright.model.names import check_dns_label, check_dns_subdomain
-from kubewright.model.yamlio import Document, Location, load_documents, read_text
+from kubewright.text.yamlio import Document, Location, load_documents, read_text
 
 
 def _passing(check: Callable[[str], str | None]) -> AfterValidator:

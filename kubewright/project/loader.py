@@ -20,7 +20,7 @@ from kubewright.model.resource import Resource
 from kubewright.project.file import Entry, ProjectFile, identifier, read_project_file
 from kubewright.project.registry import Hook, Project, Registration
 
-PACKAGES = ("apis", "controllers", "webhooks", "dev")
+PACKAGES = ("apis", "controllers", "webhooks", "programs", "dev")
 Role = Literal["model", "controller", "webhook", "conversion"]
 
 

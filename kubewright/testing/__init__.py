@@ -4,15 +4,15 @@ The fixtures come from the pytest plugin, which loads by itself.
 """
 
 from kubewright.manager.pki import issue as issue_certificate
-from kubewright.testing.cluster import LocalCluster
+from kubewright.local.cluster import LocalCluster
 from kubewright.testing.harness import RunningManager
-from kubewright.testing.kube import Kube, condition, is_ready
-from kubewright.testing.node import SimulatedNode
-from kubewright.testing.processes import Background, free_port
+from kubewright.local.kube import Kube, condition, is_ready
+from kubewright.local.node import SimulatedNode
+from kubewright.local.processes import Background, free_port
 from kubewright.testing.proxy import FaultProxy
-from kubewright.testing.stage import Stage
+from kubewright.local.stage import Stage
 from kubewright.testing.sweep import Sweep
-from kubewright.testing.waiting import consistently, eventually
+from kubewright.local.waiting import consistently, eventually
 
 __all__ = [
     "Background",

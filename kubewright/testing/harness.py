@@ -23,10 +23,10 @@ from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
 from kubewright.model.objects import Key, describe, key_of, kind_of
 from kubewright.project.registry import Project
-from kubewright.testing.cluster import MANAGER_NAMESPACE, LocalCluster
-from kubewright.testing.processes import Background, free_port
+from kubewright.local.cluster import MANAGER_NAMESPACE, LocalCluster
+from kubewright.local.processes import Background, free_port
 from kubewright.testing.proxy import FaultProxy, Forward, Request
-from kubewright.testing.waiting import eventually
+from kubewright.local.waiting import eventually
 
 Versions = dict[Key, int]
 

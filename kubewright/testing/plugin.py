@@ -17,14 +17,14 @@ from kubewright.manager.logs import configure_logging
 from kubewright.manager.options import Options
 from kubewright.model.base import Json
 from kubewright.model.objects import kind_of
-from kubewright.model.yamlio import read_objects
+from kubewright.text.yamlio import read_objects
 from kubewright.project.loader import forget_modules, load_project
 from kubewright.project.locate import locate_project
 from kubewright.project.registry import Hook, Project, Registration
-from kubewright.testing.cluster import LocalCluster
+from kubewright.local.cluster import LocalCluster
 from kubewright.testing.harness import RunningManager
-from kubewright.testing.kube import Kube
-from kubewright.testing.node import SimulatedNode
+from kubewright.local.kube import Kube
+from kubewright.local.node import SimulatedNode
 from kubewright.testing.sweep import Sweep
 
 Part = str | type[Controller[Any]] | type[Webhook[Any]]

@@ -14,7 +14,7 @@ import orjson
 from aiohttp import web
 from yarl import URL
 
-from kubewright.testing.processes import Background, free_port
+from kubewright.local.processes import Background, free_port
 
 _PATH = re.compile(
     r"/(?:api/v1|apis/[^/]+/[^/]+)(?:/namespaces/(?P<namespace>[^/]+)(?=/))?"

@@ -15,12 +15,12 @@ from kubewright.cache.entry import MANAGED_LABEL
 from kubewright.controller.marks import owners_of
 from kubewright.model.base import Json
 from kubewright.model.objects import key_of, kind_of
-from kubewright.testing.cluster import LocalCluster
+from kubewright.local.cluster import LocalCluster
 from kubewright.testing.harness import RunningManager
-from kubewright.testing.kube import Kube, is_ready
+from kubewright.local.kube import Kube, is_ready
 from kubewright.testing.proxy import Forward, Request
 from kubewright.testing.snapshot import Expectation, Snapshot, take_snapshot
-from kubewright.testing.waiting import eventually
+from kubewright.local.waiting import eventually
 
 LAG_SECONDS = 0.2
 SAMPLE_SIZE = 4

@@ -12,7 +12,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from kubewright.testing.binaries import cache_folder, fetch_kubernetes
+from kubewright.local.binaries import cache_folder, fetch_kubernetes
 from tests.e2e.images import all_images
 from tests.e2e.node import CNI_PLUGINS, MOUNT_POINTS, coredns
 

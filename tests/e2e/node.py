@@ -10,8 +10,8 @@ from pathlib import Path
 
 from kubewright import Kind
 from kubewright.testing import condition
-from kubewright.testing.binaries import fetch_kubernetes, fetch_packages
-from kubewright.testing.control_plane import ControlPlane
+from kubewright.local.binaries import fetch_kubernetes, fetch_packages
+from kubewright.local.control_plane import ControlPlane
 from tests.e2e.images.base import PAUSE
 from tests.e2e.images.build import run
 

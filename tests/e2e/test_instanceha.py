@@ -4,7 +4,7 @@ import os
 import pytest
 
 from controllers.common.kinds import CONFIG_MAP
-from controllers.instanceha.agent.fleet import Stage
+from programs.instanceha.fleet import Stage
 from kubewright import Kind
 from kubewright.manager.pki import issue
 from kubewright.testing import eventually

@@ -39,7 +39,7 @@ def test_every_sample_settles_in_one_manager(project):
 
 @pytest.mark.long
 def test_infra_operators_project_file_runs_unchanged(tmp_path):
-    for package in ("apis", "controllers", "webhooks"):
+    for package in ("apis", "controllers", "webhooks", "programs"):
         shutil.copytree(ROOT / package, tmp_path / package)
     shutil.copy(shared("reference/projects/infra-operator.PROJECT"), tmp_path / "PROJECT")
     folder = Folder(tmp_path)

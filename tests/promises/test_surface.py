@@ -15,7 +15,7 @@ import pytest
 import typer
 from prometheus_client import REGISTRY
 
-import controllers.instanceha.agent.reporting  # noqa: F401 - for its metrics
+import programs.instanceha.reporting  # noqa: F401 - for its metrics
 import kubewright.manager.certificates  # noqa: F401 - for its metric
 from kubewright.cli.commands import app
 from kubewright.manager.options import Options

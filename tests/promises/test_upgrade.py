@@ -11,11 +11,11 @@ from kubewright import ApiError, Keep, Kind, NotFound
 from kubewright.cache.entry import MANAGED_LABEL
 from kubewright.controller.marks import KEEP
 from kubewright.model.objects import key_of
-from kubewright.model.yamlio import read_objects
+from kubewright.text.yamlio import read_objects
 from kubewright.testing import LocalCluster, RunningManager, Stage, condition, eventually, free_port
-from kubewright.testing.processes import Process
-from kubewright.testing.samples import read_samples
-from kubewright.testing.stage import stand_ins
+from kubewright.local.processes import Process
+from kubewright.local.samples import read_samples
+from kubewright.local.stage import stand_ins
 from tests.support import ROOT
 
 RESTARTED_BY_AN_UPGRADE = []

@@ -1,6 +1,5 @@
 """PostgreSQL: a primary, streaming replicas, and dumps. Each instance is a StatefulSet of its own."""
 
-from pathlib import Path
 
 from controllers.common.children import retire
 from controllers.common.kinds import CONFIG_MAP, STATEFUL_SET
@@ -18,7 +17,7 @@ _PASSWORDS = {
     "NUVOLARIS_PASSWORD": ("nuvolarisUserPassword", "postgres.nuvolaris.password"),
 }
 _FILES = {
-    name: (Path(__file__).parents[1] / "programs" / "postgres" / name).read_text()
+    name: objects.program_file(f"postgres/{name}")
     for name in ("start.sh", "roles.sql", "postgresql.conf", "pg_hba.conf", "dump.sh")
 }
 _CONFIG, _DATA, _USER = "/etc/whisk", "/var/lib/postgresql/data", 999

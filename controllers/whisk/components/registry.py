@@ -37,7 +37,7 @@ def _host(site: Site) -> str:
 
 async def _htpasswd(site: Site, ctx: Context, user: str, password: str) -> Json:
     """A hash that still verifies is kept. Verifying is slow by design, so the result is noted."""
-    from controllers.whisk.programs.hashes import hash_for
+    from programs.whisk.hashes import hash_for
 
     found, line = await ctx.get(SECRET, _AUTH), (await credentials.read(ctx, _AUTH)).get("htpasswd", "")
     if not found or found["metadata"].get("annotations", {}).get(_CHECKED) != site.digest(

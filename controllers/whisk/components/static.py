@@ -1,7 +1,6 @@
 """nginx, which serves buckets as web sites."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 from controllers.common.kinds import CONFIG_MAP, SERVICE
 from controllers.common.pods import CONTAINER_SECURITY
@@ -14,7 +13,7 @@ from kubewright import Context
 
 _NAME, _SERVICE = "nuvolaris-static", "nuvolaris-static-svc"
 _FILES = {
-    name: (Path(__file__).parents[1] / "programs" / "nginx" / name).read_text()
+    name: objects.program_file(f"nginx/{name}")
     for name in ("nginx.conf", "default.conf")
 }
 

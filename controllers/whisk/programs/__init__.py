@@ -1,4 +1,1 @@
-"""What runs in an installation's pods. Each program may be run again at any time, with the same result.
-
-The Python ones run in the manager's image, where this package has another name: imports are relative.
-"""
+"""The name by which pod specs in users' clusters run `programs.whisk`. Changing it would restart them."""

@@ -1,14 +1,6 @@
-"""`python -m <this package> <program>`, with the program's settings as JSON in WHISK_SETTINGS."""
-
-import importlib
-import json
-import os
-import sys
-
-from .web import Refused
+import runpy
 
 if __name__ == "__main__":
-    try:
-        importlib.import_module(f".{sys.argv[1]}", __package__).main(json.loads(os.environ["WHISK_SETTINGS"]))
-    except (Refused, OSError) as error:
-        sys.exit(f"{sys.argv[1]}: {error}")
+    # In the manager's image the project's packages are under `kubewright.bundled`.
+    project = str(__package__).removesuffix("controllers.whisk.programs")
+    runpy.run_module(f"{project}programs.whisk", run_name="__main__")

@@ -14,7 +14,7 @@ from kubewright.codegen.tree import Tree
 from kubewright.model.base import Json, Model
 from kubewright.model.errors import InputError, field_errors
 from kubewright.model.kinds import pluralize
-from kubewright.model.yamlio import read_objects
+from kubewright.text.yamlio import read_objects
 from kubewright.project.loader import model_module, module_path
 
 _OF_OTHER_TOOLS = (

@@ -17,7 +17,7 @@ from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
 from kubewright.model.merge import merge_patch
 from kubewright.model.objects import Object, describe, key_of, kind_of, to_json
-from kubewright.model.redaction import Redactor
+from kubewright.text.redaction import Redactor
 
 log = structlog.get_logger()
 _NAMESPACE = Kind("v1", "Namespace")

@@ -15,7 +15,7 @@ from functools import cached_property
 from pathlib import Path
 
 from kubewright import digest
-from kubewright.testing.binaries import cache_folder, fetch_packages
+from kubewright.local.binaries import cache_folder, fetch_packages
 from tests.support import ROOT
 
 PYTHON = f"python={sys.version_info.major}.{sys.version_info.minor}"

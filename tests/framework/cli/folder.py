@@ -7,7 +7,7 @@ import sys
 import textwrap
 from pathlib import Path
 
-from kubewright.model.yamlio import load_documents, read_objects, read_text
+from kubewright.text.yamlio import load_documents, read_objects, read_text
 from tests.support import ROOT
 
 CACHE = """

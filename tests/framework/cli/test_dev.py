@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from kubewright.testing import eventually
-from kubewright.testing.binaries import kubectl
+from kubewright.local.binaries import kubectl
 from tests.framework.cli.folder import ENV
 
 

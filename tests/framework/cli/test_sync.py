@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from kubewright.testing.binaries import kubectl
+from kubewright.local.binaries import kubectl
 from tests.framework.cli.folder import CACHE
 from tests.support import ROOT, shared
 

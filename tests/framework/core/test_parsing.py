@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from kubewright import ApiError, Kind, Quantity
 from kubewright.admission.review import make_patch
-from kubewright.model import yamlio
+from kubewright.text import yamlio
 from kubewright.model.errors import InputError
 from kubewright.model.merge import fit
 from kubewright.model.scalars import format_duration, parse_duration

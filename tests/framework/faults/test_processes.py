@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 from kubewright.testing import FaultProxy, eventually
-from kubewright.testing.processes import Process
+from kubewright.local.processes import Process
 from tests.framework.cli.folder import Folder
 from tests.framework.widgets import Mirror, names, widget
 

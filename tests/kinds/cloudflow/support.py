@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from kubewright.testing import eventually, free_port
-from kubewright.testing.processes import Process
+from kubewright.local.processes import Process
 from tests.support import secret
 
 KIND = "CloudflowApplication"

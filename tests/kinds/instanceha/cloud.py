@@ -4,14 +4,14 @@ import hmac
 import threading
 from dataclasses import replace
 
-from controllers.instanceha.agent.fencing import FencingFailed
-from controllers.instanceha.agent.fleet import LOCK_REASON, Aggregate, Host, Migration, Server
-from controllers.instanceha.agent.hearing import Hearing
-from controllers.instanceha.agent.nova import Refused
-from controllers.instanceha.agent.polling import Poller
-from controllers.instanceha.agent.recovery import Recovery
-from controllers.instanceha.agent.settings import Settings
-from controllers.instanceha.agent.timing import Clock
+from programs.instanceha.fencing import FencingFailed
+from programs.instanceha.fleet import LOCK_REASON, Aggregate, Host, Migration, Server
+from programs.instanceha.hearing import Hearing
+from programs.instanceha.nova import Refused
+from programs.instanceha.polling import Poller
+from programs.instanceha.recovery import Recovery
+from programs.instanceha.settings import Settings
+from programs.instanceha.timing import Clock
 
 KEY = bytes(range(32))
 

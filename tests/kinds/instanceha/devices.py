@@ -7,7 +7,7 @@ import bcrypt
 import requests
 
 from kubewright.testing import eventually, free_port
-from kubewright.testing.processes import Process
+from kubewright.local.processes import Process
 
 DEVICE_PASSWORD = "bmc-pa$$word"
 _IPMI = """

@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 from flask import Flask, abort, request
 from werkzeug.serving import make_server
 
-from controllers.instanceha.agent.fleet import LOCK_REASON
-from controllers.instanceha.agent.nova import Refused
+from programs.instanceha.fleet import LOCK_REASON
+from programs.instanceha.nova import Refused
 
 PASSWORD, CREDENTIAL, TOKEN = "0123 pass$word", ("credential-id", "credential-secret"), "a-token"
 

@@ -7,12 +7,12 @@ import subprocess
 
 import pytest
 
-from controllers.instanceha.agent import fencing
-from controllers.instanceha.agent.fencing import Fencing, FencingFailed, Redfish
-from controllers.instanceha.agent.fleet import Image, Stage
-from controllers.instanceha.agent.main import Agent
-from controllers.instanceha.agent.settings import Misconfigured, Settings, default_file
-from controllers.instanceha.agent.timing import Clock
+from programs.instanceha import fencing
+from programs.instanceha.fencing import Fencing, FencingFailed, Redfish
+from programs.instanceha.fleet import Image, Stage
+from programs.instanceha.main import Agent
+from programs.instanceha.settings import Misconfigured, Settings, default_file
+from programs.instanceha.timing import Clock
 from kubewright import Kind
 from kubewright.testing import eventually
 from tests.framework.cli.folder import Folder

@@ -8,9 +8,9 @@ from dataclasses import replace
 
 import pytest
 
-from controllers.instanceha.agent import hearing
-from controllers.instanceha.agent.fleet import Aggregate, Image
-from controllers.instanceha.agent.settings import Misconfigured, Settings, read_settings
+from programs.instanceha import hearing
+from programs.instanceha.fleet import Aggregate, Image
+from programs.instanceha.settings import Misconfigured, Settings, read_settings
 from controllers.instanceha.objects import program_files
 from kubewright.testing import eventually
 from tests.kinds.instanceha.cloud import KEY, Cloud, Run, heartbeat

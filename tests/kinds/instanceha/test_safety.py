@@ -6,7 +6,7 @@ from contextlib import suppress
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from controllers.instanceha.agent.fleet import Aggregate, Stage
+from programs.instanceha.fleet import Aggregate, Stage
 from tests.kinds.instanceha.cloud import Cloud, ManualClock, Run
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from kubewright import secret_data
 from kubewright.model.merge import merge_patch
-from kubewright.model.yamlio import read_objects
+from kubewright.text.yamlio import read_objects
 from kubewright.testing import is_ready
 from tests.support import ROOT, open_crd, reference_objects
 

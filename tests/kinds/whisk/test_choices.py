@@ -11,7 +11,7 @@ from apis.whisk.v1.whisk import SWITCHES, General
 from controllers.whisk import detection
 from controllers.whisk.components import COMPONENTS, alerting, preloader
 from controllers.whisk.images import image
-from controllers.whisk.programs import cron
+from programs.whisk import cron
 from controllers.whisk.publishing import KEYS, WITH_PASSWORDS
 
 SCHEDULES = {

@@ -15,8 +15,8 @@ import pytest
 import urllib3
 
 from kubewright.testing import eventually
-from kubewright.testing.binaries import cache_folder, fetch_packages
-from kubewright.testing.processes import Process
+from kubewright.local.binaries import cache_folder, fetch_packages
+from kubewright.local.processes import Process
 from tests.kinds.whisk.support import decoded
 from tests.support import ROOT
 
@@ -102,7 +102,8 @@ class Host(ExitStack):
         # Where the wheel puts the programs.
         (bundled := folder / "kubewright" / "bundled").mkdir(parents=True)
         (bundled.parent / "__init__.py").touch()
-        (bundled / "controllers").symlink_to(ROOT / "controllers")
+        for package in ("controllers", "programs"):
+            (bundled / package).symlink_to(ROOT / package)
 
     def move(self, text, more=None):
         moves = self.moves | (more or {})

@@ -7,8 +7,8 @@ import tempfile
 import pytest
 import redis
 
-from controllers.whisk.programs import quota
-from controllers.whisk.programs.web import Server
+from programs.whisk import quota
+from programs.whisk.web import Server
 from kubewright import Kind
 from kubewright.testing import eventually, free_port
 from tests.kinds.whisk.servers.pods import AS_ORDINARY_USER, Host, awkward, conda, listens

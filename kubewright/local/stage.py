@@ -11,7 +11,7 @@ from importlib.util import module_from_spec
 from pathlib import Path
 
 from kubewright.model.errors import InputError
-from kubewright.testing.kube import Kube
+from kubewright.local.kube import Kube
 
 
 @dataclass

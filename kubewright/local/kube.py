@@ -13,11 +13,11 @@ import urllib3
 
 from kubewright.client.client import path_of
 from kubewright.client.errors import ApiError, NotFound, from_response
-from kubewright.model import yamlio
+from kubewright.text import yamlio
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
 from kubewright.model.objects import Key, KindLike, Object, describe, kind_of, to_json
-from kubewright.testing.waiting import WITNESSES, eventually
+from kubewright.local.waiting import WITNESSES, eventually
 
 Named = KindLike | str
 """A model, a Kind, or a name such as `Deployment` or `Deployment.apps`."""

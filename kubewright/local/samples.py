@@ -9,9 +9,9 @@ from kubewright.codegen.config import sample_files
 from kubewright.model.base import Json
 from kubewright.model.errors import InputError
 from kubewright.model.objects import kind_of
-from kubewright.model.yamlio import read_objects
+from kubewright.text.yamlio import read_objects
 from kubewright.project.registry import Project
-from kubewright.testing.kube import Kube, condition, is_ready
+from kubewright.local.kube import Kube, condition, is_ready
 
 EXPECT = "dev.kubewright.io/expect"
 """`Ready=False` for a condition, `status.phase=active` for a field, or `exists`."""

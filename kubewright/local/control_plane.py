@@ -11,12 +11,12 @@ from typing import Any
 
 from kubewright.client.config import Config
 from kubewright.manager import pki
-from kubewright.model import yamlio
+from kubewright.text import yamlio
 from kubewright.model.errors import InputError
-from kubewright.testing.binaries import control_plane_binaries
-from kubewright.testing.kube import Kube
-from kubewright.testing.processes import Process, free_port
-from kubewright.testing.waiting import eventually
+from kubewright.local.binaries import control_plane_binaries
+from kubewright.local.kube import Kube
+from kubewright.local.processes import Process, free_port
+from kubewright.local.waiting import eventually
 
 # Cluster IPs lie in the loopback range, so that a controller which dials one stays on this machine.
 _LOOPBACK_FLAGS = (

@@ -16,11 +16,11 @@ from kubewright.model.base import Json
 from kubewright.model.errors import InputError
 from kubewright.model.workloads import digest
 from kubewright.project.registry import Project
-from kubewright.testing.control_plane import ControlPlane
-from kubewright.testing.kube import Kube, condition
-from kubewright.testing.node import SimulatedNode
-from kubewright.testing.processes import free_port
-from kubewright.testing.waiting import eventually
+from kubewright.local.control_plane import ControlPlane
+from kubewright.local.kube import Kube, condition
+from kubewright.local.node import SimulatedNode
+from kubewright.local.processes import free_port
+from kubewright.local.waiting import eventually
 
 MANAGER_NAMESPACE = "kubewright-system"
 WEBHOOKS_OFF = "kubewright.io/webhooks-off"

@@ -15,7 +15,7 @@ from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
 from kubewright.model.objects import Key, key_of
 from kubewright.model.scalars import format_time, now
-from kubewright.testing.processes import Background
+from kubewright.local.processes import Background
 
 _POD, _CLAIM, _SERVICE = Kind("v1", "Pod"), Kind("v1", "PersistentVolumeClaim"), Kind("v1", "Service")
 _NODE = Kind("v1", "Node")
