@@ -6,11 +6,11 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks.rig import Operator, fresh_rig, until
-from kubewright.project.loader import load_project
-from kubewright.testing import FaultProxy, Stage
 from kubewright.local.cluster import MANAGER_NAMESPACE
 from kubewright.local.samples import read_samples
 from kubewright.local.stage import stand_ins
+from kubewright.project.loader import load_project
+from kubewright.testing import FaultProxy, Stage
 
 ROOT = Path(__file__).resolve().parent.parent
 IDLE_SECONDS = 300

@@ -22,9 +22,9 @@ from kubewright.cache.store import Change
 from kubewright.client.client import Client
 from kubewright.client.config import Config
 from kubewright.codegen.crd import build_crds
+from kubewright.local.processes import Process
 from kubewright.project.loader import load_project
 from kubewright.testing import LocalCluster, free_port
-from kubewright.local.processes import Process
 
 WORKLOAD = Path(__file__).parent / "workload"
 ITEM = Kind("bench.kubewright.io/v1", "Item")

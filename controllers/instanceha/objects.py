@@ -9,9 +9,9 @@ from apis.instanceha.v1beta1.instanceha import InstanceHa
 from controllers.common.kinds import CONFIG_MAP, DEPLOYMENT, SERVICE
 from controllers.common.pods import CONTAINER_SECURITY, env_vars, field_env, owner_labels, pod_settings
 from controllers.common.tls import BUNDLE_KEY, BUNDLE_PATH
+from kubewright import Json
 from programs import instanceha as agent
 from programs.instanceha.settings import default_file
-from kubewright import Json
 
 _PORT, _USER = 8080, 42401
 _HOME, _PROGRAM, _KEYS = "/home/cloud-admin", "/var/lib/instanceha", "/secrets/heartbeat-hmac"

@@ -55,7 +55,7 @@ class MemcachedController(TopologyUser[Memcached]):
 
         with step(ctx, "DeploymentReady"):
             servers = await ctx.apply(objects.stateful_set(memcached, tls, placement, status.hash["input"]))
-            status.ready_count = servers["status"].get("readyReplicas", 0)
+            status.ready_count = servers.get("status", {}).get("readyReplicas", 0)
             await_rollout(servers)
 
 
@@ -75,7 +75,8 @@ async def _check_client_certificate(memcached: Memcached, ctx: Context) -> dict[
 def _publish_addresses(memcached: Memcached, service: Json) -> None:
     name, status = memcached.name, memcached.status
     hosts = [f"{name}-{index}.{name}.{memcached.namespace}.svc" for index in range(memcached.spec.replicas)]
-    inet = "inet6:[{}]" if service["spec"]["ipFamilies"][0] == "IPv6" else "inet:{}"
+    family = service["spec"].get("ipFamilies", ["IPv4"])[0]
+    inet = "inet6:[{}]" if family == "IPv6" else "inet:{}"
     status.tls_support = bool(memcached.spec.tls.secret_name)
     status.server_list = [f"{host}:{TLS_PORT if status.tls_support else PLAIN_PORT}" for host in hosts]
     status.server_list_with_inet = [f"{inet.format(host)}:{PLAIN_PORT}" for host in hosts]

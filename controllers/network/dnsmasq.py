@@ -45,8 +45,8 @@ class DNSMasqController(TopologyUser[DNSMasq]):
         with step(ctx, "DeploymentReady"):
             openshift = await ctx.serves(SCC)
             servers = await ctx.apply(objects.deployment(dns, hosts, placement, openshift=openshift))
-            if servers["status"].get("observedGeneration") == servers["metadata"]["generation"]:
-                dns.status.ready_count = servers["status"].get("readyReplicas", 0)
+            if servers.get("status", {}).get("observedGeneration") == servers["metadata"]["generation"]:
+                dns.status.ready_count = servers.get("status", {}).get("readyReplicas", 0)
             await_rollout(servers)
 
 
@@ -90,7 +90,7 @@ async def _selector(dns: DNSMasq, ctx: Context) -> dict[str, str]:
 
 def _ingress(service: Json) -> list[Json]:
     balanced = service["spec"]["type"] == "LoadBalancer"
-    return service["status"].get("loadBalancer", {}).get("ingress", []) if balanced else []
+    return service.get("status", {}).get("loadBalancer", {}).get("ingress", []) if balanced else []
 
 
 def _balancer_addresses(service: Json) -> list[str]:

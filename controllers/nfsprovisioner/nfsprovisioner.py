@@ -119,7 +119,7 @@ async def _publish_class(nfs: NFSProvisioner, provisioner: str, ctx: Context) ->
 def _await_server(server: Json) -> None:
     if stall := status.stall_of(server):
         raise status.Stalled(f"Deployment {objects.SERVER}: {stall}", reason=status.UNAVAILABLE)
-    if not (rolled_out(server) and server["status"].get("availableReplicas")):
+    if not (rolled_out(server) and server.get("status", {}).get("availableReplicas")):
         raise Waiting(f"Deployment {objects.SERVER} is not available yet", reason=status.UNAVAILABLE)
 
 

@@ -45,16 +45,16 @@ def report(nfs: NFSProvisioner, outcome: Outcome) -> None:
 
 
 def observe_server(nfs: NFSProvisioner, server: Json | None, pods: list[Json]) -> None:
-    available = bool(server and server["status"].get("availableReplicas"))
+    available = bool(server and server.get("status", {}).get("availableReplicas"))
     reason = "DeploymentAvailable" if available else UNAVAILABLE if server else "DeploymentNotFound"
     _set(nfs, "Available", available, reason, "")
     nfs.status.nodes = sorted(
-        {pod["spec"]["nodeName"] for pod in pods if pod["status"].get("phase") == "Running"}
+        {pod["spec"]["nodeName"] for pod in pods if pod.get("status", {}).get("phase") == "Running"}
     )
 
 
 def stall_of(server: Json) -> str | None:
-    for each in server["status"].get("conditions", ()):
+    for each in server.get("status", {}).get("conditions", ()):
         if (each["type"], each["status"]) == ("ReplicaFailure", "True") or each.get(
             "reason"
         ) == "ProgressDeadlineExceeded":

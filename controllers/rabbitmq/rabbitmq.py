@@ -47,7 +47,7 @@ class RabbitMqController(TopologyUser[RabbitMq]):
     async def reconcile(self, cluster: RabbitMq, ctx: Context) -> None:
         name, status = services.server_name(cluster), cluster.status
         running = await _own_servers(cluster, ctx)
-        status.ready_count = running["status"].get("readyReplicas", 0) if running else 0
+        status.ready_count = running.get("status", {}).get("readyReplicas", 0) if running else 0
         await refuse_unsafe(cluster, running, ctx)
         platform = self._platform = self._platform or await detect_platform(ctx)
 
@@ -144,4 +144,5 @@ async def _expose_pods(cluster: RabbitMq, ctx: Context) -> None:
 
 
 def _lacks_address(service: Json) -> bool:
-    return service["spec"]["type"] == "LoadBalancer" and not service["status"]["loadBalancer"].get("ingress")
+    addresses = service.get("status", {}).get("loadBalancer", {}).get("ingress")
+    return service["spec"].get("type") == "LoadBalancer" and not addresses

@@ -62,7 +62,7 @@ async def provide_claim(site: Site, ctx: Context, name: str, size: int) -> Json:
 
 async def grow_claims(site: Site, ctx: Context) -> None:
     for name, size in site.claims.items():
-        if (claim := await ctx.get(CLAIM, name)) and claim["status"].get("phase") == "Bound":
+        if (claim := await ctx.get(CLAIM, name)) and claim.get("status", {}).get("phase") == "Bound":
             await grow_claim(ctx, claim, Quantity(f"{size}Gi"))
 
 
@@ -113,7 +113,11 @@ async def volume_identity(ctx: Context, claim: str) -> str | None:
 async def complete(ctx: Context, job: Json) -> None:
     """Run a Job and wait for it. It runs again when it changes or is deleted, and some time after failing."""
     live, name = await ctx.apply(job, recreate=True), job["metadata"]["name"]
-    ended = {each["type"]: each for each in live["status"].get("conditions", ()) if each["status"] == "True"}
+    ended = {
+        each["type"]: each
+        for each in live.get("status", {}).get("conditions", ())
+        if each["status"] == "True"
+    }
     if failed := ended.get("Failed"):
         left = (
             RETRY_JOB_AFTER - (now() - datetime.fromisoformat(failed["lastTransitionTime"])).total_seconds()

@@ -18,8 +18,8 @@ from kubewright.model.base import Json
 from kubewright.model.errors import field_errors
 from kubewright.model.kinds import Kind
 from kubewright.model.objects import KindLike, ModelT, describe, key_of, kind_of, parse
-from kubewright.text.redaction import Redactor
 from kubewright.model.selector import Selector
+from kubewright.text.redaction import Redactor
 
 ALL_NAMESPACES = ""
 Labels = str | Mapping[str, str] | None

@@ -15,16 +15,16 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from kubewright.manager.logs import configure_logging
-from kubewright.manager.options import Options
-from kubewright.model.errors import InputError
-from kubewright.project.loader import PACKAGES, forget_modules, load_project
-from kubewright.project.registry import Project
 from kubewright.local.cluster import MANAGER_NAMESPACE, LocalCluster
 from kubewright.local.processes import Process, free_port
 from kubewright.local.samples import Sample, read_samples
 from kubewright.local.stage import Stage, stand_ins
 from kubewright.local.waiting import eventually
+from kubewright.manager.logs import configure_logging
+from kubewright.manager.options import Options
+from kubewright.model.errors import InputError
+from kubewright.project.loader import PACKAGES, forget_modules, load_project
+from kubewright.project.registry import Project
 
 _TICK = 0.3
 

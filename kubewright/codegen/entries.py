@@ -13,11 +13,11 @@ from ruamel.yaml.comments import CommentedSeq
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from kubewright.codegen.tree import Tree
-from kubewright.text import yamlio
 from kubewright.model.base import Json
 from kubewright.model.errors import InputError, field_errors
 from kubewright.model.kinds import BUILT_IN_GROUPS
 from kubewright.project.file import Entry, ProjectFile, read_project_file
+from kubewright.text import yamlio
 
 
 @dataclass(frozen=True)

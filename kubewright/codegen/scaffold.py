@@ -12,12 +12,12 @@ from kubewright.codegen.schema import compile_schema
 from kubewright.codegen.source import class_name, create_module, module_file, pascal_case, render, snake_case
 from kubewright.codegen.tree import Tree
 from kubewright.controller.reporting import has_standard_conditions
-from kubewright.text import yamlio
 from kubewright.model.base import Json
 from kubewright.model.kinds import BUILT_IN_GROUPS
 from kubewright.project.file import Entry, identifier
 from kubewright.project.loader import Loader, Missing, model_module, module_path
 from kubewright.project.registry import Project, Registration
+from kubewright.text import yamlio
 
 _TAKEN_VARIABLES = {"self", "ctx", "old", "review", "json", "config_map", *dir(builtins), *keyword.kwlist}
 
@@ -51,7 +51,7 @@ class Scaffolder:
             versions = [self._registration(each) for each in self._versions(entry) if each.api]
             if missing.role == "model" or not module or not all(each.model for each in versions):
                 continue
-            values = self._subject(entry) | details[missing.role](missing)
+            values = self._subject(entry) | details[missing.role](missing) | {"written_to": module}
             create_module(self._tree, module, render(f"kind/{missing.role}.py", **values))
             folder, stem = module.split(".")[1:]
             test = f"tests/{folder}/test_{stem.removesuffix('_conversion')}_{missing.role}.py"

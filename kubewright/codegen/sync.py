@@ -11,10 +11,10 @@ from kubewright.codegen.scaffold import Scaffolder
 from kubewright.codegen.source import format_new_files
 from kubewright.codegen.tree import Tree
 from kubewright.model.errors import InputError
-from kubewright.text.yamlio import read_objects
 from kubewright.project.file import read_project_file
 from kubewright.project.loader import Loader, forget_modules
 from kubewright.project.registry import Project
+from kubewright.text.yamlio import read_objects
 
 _GENERATED_FOLDERS = ("crd", "rbac", "webhook", "manager", "default", "prometheus", "certmanager", "fields")
 

@@ -126,7 +126,7 @@ class Context(Reader):
         return self._as_child(obj, child, live)
 
     async def _somebody_elses(self, child: Child) -> Json | None:
-        """The object to use as it is, if there is one. It is no child, so it is watched as one that we read."""
+        """The object to use as it is, if any. It is no child, so it is watched as one that we read."""
         namespace, name = child.key
         existing = await self.get(child.kind, name, namespace=namespace)
         if decide(self._children.claim(child), existing).action is Action.USE:

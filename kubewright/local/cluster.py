@@ -12,15 +12,15 @@ from kubewright.client.errors import ApiError, Conflict, NotFound
 from kubewright.codegen.crd import ClientConfig, build_crds
 from kubewright.codegen.rbac import manager_rbac
 from kubewright.codegen.webhooks import webhook_configurations
-from kubewright.model.base import Json
-from kubewright.model.errors import InputError
-from kubewright.model.workloads import digest
-from kubewright.project.registry import Project
 from kubewright.local.control_plane import ControlPlane
 from kubewright.local.kube import Kube, condition
 from kubewright.local.node import SimulatedNode
 from kubewright.local.processes import free_port
 from kubewright.local.waiting import eventually
+from kubewright.model.base import Json
+from kubewright.model.errors import InputError
+from kubewright.model.workloads import digest
+from kubewright.project.registry import Project
 
 MANAGER_NAMESPACE = "kubewright-system"
 WEBHOOKS_OFF = "kubewright.io/webhooks-off"

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from kubewright.client.config import Config
-from kubewright.manager import pki
-from kubewright.text import yamlio
-from kubewright.model.errors import InputError
 from kubewright.local.binaries import control_plane_binaries
 from kubewright.local.kube import Kube
 from kubewright.local.processes import Process, free_port
 from kubewright.local.waiting import eventually
+from kubewright.manager import pki
+from kubewright.model.errors import InputError
+from kubewright.text import yamlio
 
 # Cluster IPs lie in the loopback range, so that a controller which dials one stays on this machine.
 _LOOPBACK_FLAGS = (

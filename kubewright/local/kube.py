@@ -13,11 +13,11 @@ import urllib3
 
 from kubewright.client.client import path_of
 from kubewright.client.errors import ApiError, NotFound, from_response
-from kubewright.text import yamlio
+from kubewright.local.waiting import WITNESSES, eventually
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
 from kubewright.model.objects import Key, KindLike, Object, describe, kind_of, to_json
-from kubewright.local.waiting import WITNESSES, eventually
+from kubewright.text import yamlio
 
 Named = KindLike | str
 """A model, a Kind, or a name such as `Deployment` or `Deployment.apps`."""

@@ -11,11 +11,11 @@ from kubewright.cache.informer import View
 from kubewright.client.client import Client, path_of
 from kubewright.client.config import Config
 from kubewright.client.errors import ApiError
+from kubewright.local.processes import Background
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
 from kubewright.model.objects import Key, key_of
 from kubewright.model.scalars import format_time, now
-from kubewright.local.processes import Background
 
 _POD, _CLAIM, _SERVICE = Kind("v1", "Pod"), Kind("v1", "PersistentVolumeClaim"), Kind("v1", "Service")
 _NODE = Kind("v1", "Node")

@@ -6,12 +6,12 @@ from typing import Any
 
 from kubewright.client.errors import ApiError
 from kubewright.codegen.config import sample_files
+from kubewright.local.kube import Kube, condition, is_ready
 from kubewright.model.base import Json
 from kubewright.model.errors import InputError
 from kubewright.model.objects import kind_of
-from kubewright.text.yamlio import read_objects
 from kubewright.project.registry import Project
-from kubewright.local.kube import Kube, condition, is_ready
+from kubewright.text.yamlio import read_objects
 
 EXPECT = "dev.kubewright.io/expect"
 """`Ready=False` for a condition, `status.phase=active` for a field, or `exists`."""

@@ -10,8 +10,8 @@ from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
 from pathlib import Path
 
-from kubewright.model.errors import InputError
 from kubewright.local.kube import Kube
+from kubewright.model.errors import InputError
 
 
 @dataclass

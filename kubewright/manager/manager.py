@@ -75,7 +75,7 @@ class Manager:
         self._stop.set()
 
     async def run(self, *chores: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        """Run until `stop`, with `chores` in the background. The failure of any task ends them all, and is raised."""
+        """Run until `stop`, with `chores` on the side. Any task's failure ends them all, and is raised."""
         # The second client is not fenced: standbys too renew certificates and review tokens.
         async with Client(self._config) as client, Client(self._config) as unfenced, self._servers:
             try:

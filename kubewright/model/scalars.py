@@ -1,6 +1,9 @@
 """Quantities, durations and times, read and written as Go's API machinery does."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from functools import total_ordering
@@ -97,9 +100,24 @@ def format_time(moment: datetime) -> str:
     return moment.astimezone(UTC).isoformat().replace("+00:00", "Z")
 
 
+_FIXED_TIME: ContextVar[datetime | None] = ContextVar("fixed_time", default=None)
+
+
 def now() -> datetime:
     """The present, to the second, which is as fine as Kubernetes stores times."""
-    return datetime.now(UTC).replace(microsecond=0)
+    return (_FIXED_TIME.get() or datetime.now(UTC)).replace(microsecond=0)
+
+
+@contextmanager
+def fixed_time(moment: datetime | None) -> Iterator[None]:
+    """Within this block, and the tasks that it starts, `now()` is `moment`. None is the real time."""
+    if moment and moment.tzinfo is None:
+        raise ValueError(f"now={moment} needs a time zone, such as tzinfo=UTC")
+    token = _FIXED_TIME.set(moment and moment.astimezone(UTC))
+    try:
+        yield
+    finally:
+        _FIXED_TIME.reset(token)
 
 
 Duration = Annotated[

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import urllib3
 from aiohttp import web
+from prometheus_client.parser import text_string_to_metric_families
 
 from kubewright.cache.entry import MANAGED_LABEL
 from kubewright.cache.informer import Informer, Timing
@@ -17,16 +18,16 @@ from kubewright.client.client import Client
 from kubewright.client.errors import ApiError
 from kubewright.controller.base import access_of
 from kubewright.controller.marks import owners_of
+from kubewright.local.cluster import MANAGER_NAMESPACE, LocalCluster
+from kubewright.local.processes import Background, free_port
+from kubewright.local.waiting import eventually
 from kubewright.manager.manager import Manager
 from kubewright.manager.options import Options
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
 from kubewright.model.objects import Key, describe, key_of, kind_of
 from kubewright.project.registry import Project
-from kubewright.local.cluster import MANAGER_NAMESPACE, LocalCluster
-from kubewright.local.processes import Background, free_port
 from kubewright.testing.proxy import FaultProxy, Forward, Request
-from kubewright.local.waiting import eventually
 
 Versions = dict[Key, int]
 
@@ -132,16 +133,20 @@ class RunningManager:
         return response.status, response.data.decode()
 
     def metric(self, name: str, **labels: str) -> float:
-        """The sum of the matching series. Counters run on from one manager to the next in a process."""
-        lines = [
-            line
-            for line in self.probe("/metrics")[1].splitlines()
-            if line.startswith((f"{name}{{", f"{name} "))
-        ]
-        matching = [
-            line for line in lines if all(f'{key}="{value}"' in line for key, value in labels.items())
-        ]
-        return sum(float(line.rpartition(" ")[2]) for line in matching)
+        """The sum of the matching series. Counters run on from one manager to the next in a process.
+
+        A series that does not exist is a LookupError, except that a counter is 0 for a label value
+        which it has not counted yet.
+        """
+        for family in text_string_to_metric_families(self.probe("/metrics")[1]):
+            series = [sample for sample in family.samples if sample.name == name]
+            values = [sample.value for sample in series if labels.items() <= sample.labels.items()]
+            if values:
+                return sum(values)
+            is_the_counter = family.type == "counter" and name == f"{family.name}_total"
+            if is_the_counter and all(labels.keys() <= sample.labels.keys() for sample in series):
+                return 0
+        raise LookupError(f"the manager exports no series {name} with the labels {labels}")
 
     def settle(self, timeout: float = 30) -> None:
         """Wait until the manager has seen all that is in the cluster, and has nothing left to do now."""

@@ -13,19 +13,19 @@ from kubewright.admission.webhook import Webhook
 from kubewright.cache.entry import MANAGED_LABEL
 from kubewright.codegen.config import sample_files
 from kubewright.controller.base import Controller, name_of
+from kubewright.local.cluster import LocalCluster
+from kubewright.local.kube import Kube
+from kubewright.local.node import SimulatedNode
 from kubewright.manager.logs import configure_logging
 from kubewright.manager.options import Options
 from kubewright.model.base import Json
 from kubewright.model.objects import kind_of
-from kubewright.text.yamlio import read_objects
 from kubewright.project.loader import forget_modules, load_project
 from kubewright.project.locate import locate_project
 from kubewright.project.registry import Hook, Project, Registration
-from kubewright.local.cluster import LocalCluster
 from kubewright.testing.harness import RunningManager
-from kubewright.local.kube import Kube
-from kubewright.local.node import SimulatedNode
 from kubewright.testing.sweep import Sweep
+from kubewright.text.yamlio import read_objects
 
 Part = str | type[Controller[Any]] | type[Webhook[Any]]
 

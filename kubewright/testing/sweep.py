@@ -13,14 +13,14 @@ from aiohttp import web
 
 from kubewright.cache.entry import MANAGED_LABEL
 from kubewright.controller.marks import owners_of
+from kubewright.local.cluster import LocalCluster
+from kubewright.local.kube import Kube, is_ready
+from kubewright.local.waiting import eventually
 from kubewright.model.base import Json
 from kubewright.model.objects import key_of, kind_of
-from kubewright.local.cluster import LocalCluster
 from kubewright.testing.harness import RunningManager
-from kubewright.local.kube import Kube, is_ready
 from kubewright.testing.proxy import Forward, Request
 from kubewright.testing.snapshot import Expectation, Snapshot, take_snapshot
-from kubewright.local.waiting import eventually
 
 LAG_SECONDS = 0.2
 SAMPLE_SIZE = 4

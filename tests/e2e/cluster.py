@@ -11,8 +11,8 @@ from pathlib import Path
 from kubewright import Kind
 from kubewright.client.config import load_config
 from kubewright.client.credentials import Credentials
-from kubewright.testing import Kube, eventually
 from kubewright.local.binaries import kubectl
+from kubewright.testing import Kube, eventually
 from tests.e2e.images.base import CLIENT, MANAGER
 from tests.e2e.images.build import run
 from tests.support import ROOT

@@ -9,9 +9,9 @@ import os
 from pathlib import Path
 
 from kubewright import Kind
-from kubewright.testing import condition
 from kubewright.local.binaries import fetch_kubernetes, fetch_packages
 from kubewright.local.control_plane import ControlPlane
+from kubewright.testing import condition
 from tests.e2e.images.base import PAUSE
 from tests.e2e.images.build import run
 

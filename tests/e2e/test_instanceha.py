@@ -4,10 +4,10 @@ import os
 import pytest
 
 from controllers.common.kinds import CONFIG_MAP
-from programs.instanceha.fleet import Stage
 from kubewright import Kind
 from kubewright.manager.pki import issue
 from kubewright.testing import eventually
+from programs.instanceha.fleet import Stage
 from tests.e2e.images.instanceha import OPENSTACK_CLIENT
 from tests.e2e.node import ADDRESS
 from tests.kinds.instanceha.cloud import Cloud

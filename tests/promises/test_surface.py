@@ -15,8 +15,8 @@ import pytest
 import typer
 from prometheus_client import REGISTRY
 
-import programs.instanceha.reporting  # noqa: F401 - for its metrics
 import kubewright.manager.certificates  # noqa: F401 - for its metric
+import programs.instanceha.reporting  # noqa: F401 - for its metrics
 from kubewright.cli.commands import app
 from kubewright.manager.options import Options
 from kubewright.testing import plugin

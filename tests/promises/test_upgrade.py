@@ -10,12 +10,12 @@ import pytest
 from kubewright import ApiError, Keep, Kind, NotFound
 from kubewright.cache.entry import MANAGED_LABEL
 from kubewright.controller.marks import KEEP
-from kubewright.model.objects import key_of
-from kubewright.text.yamlio import read_objects
-from kubewright.testing import LocalCluster, RunningManager, Stage, condition, eventually, free_port
 from kubewright.local.processes import Process
 from kubewright.local.samples import read_samples
 from kubewright.local.stage import stand_ins
+from kubewright.model.objects import key_of
+from kubewright.testing import LocalCluster, RunningManager, Stage, condition, eventually, free_port
+from kubewright.text.yamlio import read_objects
 from tests.support import ROOT
 
 RESTARTED_BY_AN_UPGRADE = []

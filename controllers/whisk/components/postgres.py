@@ -1,6 +1,5 @@
 """PostgreSQL: a primary, streaming replicas, and dumps. Each instance is a StatefulSet of its own."""
 
-
 from controllers.common.children import retire
 from controllers.common.kinds import CONFIG_MAP, STATEFUL_SET
 from controllers.whisk import objects, steps

@@ -12,10 +12,7 @@ from controllers.whisk.site import Component, Published, Route, Site
 from kubewright import Context
 
 _NAME, _SERVICE = "nuvolaris-static", "nuvolaris-static-svc"
-_FILES = {
-    name: objects.program_file(f"nginx/{name}")
-    for name in ("nginx.conf", "default.conf")
-}
+_FILES = {name: objects.program_file(f"nginx/{name}") for name in ("nginx.conf", "default.conf")}
 
 
 async def deploy(site: Site, ctx: Context) -> Published:
@@ -36,7 +33,8 @@ async def deploy(site: Site, ctx: Context) -> Published:
         objects.labels(_NAME),
         server,
         volumes={"config": config},
-        inputs=[(await ctx.require(SERVICE, backend))["spec"]["clusterIP"]],  # nginx looks it up only once
+        # nginx looks the address up only once
+        inputs=[(await ctx.require(SERVICE, backend))["spec"].get("clusterIP")],
         securityContext=objects.identity(site, 101),
     )
     await steps.apply(ctx, config, objects.service(site, _SERVICE, {"app": _NAME}, Port("http", 8080)))

@@ -14,8 +14,8 @@ from kubewright.codegen.tree import Tree
 from kubewright.model.base import Json, Model
 from kubewright.model.errors import InputError, field_errors
 from kubewright.model.kinds import pluralize
-from kubewright.text.yamlio import read_objects
 from kubewright.project.loader import model_module, module_path
+from kubewright.text.yamlio import read_objects
 
 _OF_OTHER_TOOLS = (
     "kubectl.kubernetes.io/",

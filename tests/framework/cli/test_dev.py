@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from kubewright.testing import eventually
 from kubewright.local.binaries import kubectl
+from kubewright.testing import eventually
 from tests.framework.cli.folder import ENV
 
 

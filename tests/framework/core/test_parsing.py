@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 from kubewright import ApiError, Kind, Quantity
 from kubewright.admission.review import make_patch
-from kubewright.text import yamlio
 from kubewright.model.errors import InputError
 from kubewright.model.merge import fit
 from kubewright.model.scalars import format_duration, parse_duration
 from kubewright.model.selector import Selector
+from kubewright.text import yamlio
 from tests.framework.widgets import CONFIG_MAP, names
 from tests.support import open_crd
 

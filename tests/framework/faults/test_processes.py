@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import pytest
 
-from kubewright.testing import FaultProxy, eventually
 from kubewright.local.processes import Process
+from kubewright.testing import FaultProxy, eventually
 from tests.framework.cli.folder import Folder
 from tests.framework.widgets import Mirror, names, widget
 

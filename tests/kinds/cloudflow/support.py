@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from kubewright.testing import eventually, free_port
 from kubewright.local.processes import Process
+from kubewright.testing import eventually, free_port
 from tests.support import secret
 
 KIND = "CloudflowApplication"

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 import bcrypt
 import requests
 
-from kubewright.testing import eventually, free_port
 from kubewright.local.processes import Process
+from kubewright.testing import eventually, free_port
 
 DEVICE_PASSWORD = "bmc-pa$$word"
 _IPMI = """

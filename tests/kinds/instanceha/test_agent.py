@@ -7,14 +7,14 @@ import subprocess
 
 import pytest
 
+from kubewright import Kind
+from kubewright.testing import eventually
 from programs.instanceha import fencing
 from programs.instanceha.fencing import Fencing, FencingFailed, Redfish
 from programs.instanceha.fleet import Image, Stage
 from programs.instanceha.main import Agent
 from programs.instanceha.settings import Misconfigured, Settings, default_file
 from programs.instanceha.timing import Clock
-from kubewright import Kind
-from kubewright.testing import eventually
 from tests.framework.cli.folder import Folder
 from tests.kinds.instanceha import devices
 from tests.kinds.instanceha.cloud import Cloud, ManualClock

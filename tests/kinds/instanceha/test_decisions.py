@@ -8,11 +8,11 @@ from dataclasses import replace
 
 import pytest
 
+from controllers.instanceha.objects import program_files
+from kubewright.testing import eventually
 from programs.instanceha import hearing
 from programs.instanceha.fleet import Aggregate, Image
 from programs.instanceha.settings import Misconfigured, Settings, read_settings
-from controllers.instanceha.objects import program_files
-from kubewright.testing import eventually
 from tests.kinds.instanceha.cloud import KEY, Cloud, Run, heartbeat
 
 

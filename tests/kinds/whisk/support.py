@@ -7,8 +7,8 @@ import pytest
 
 from kubewright import secret_data
 from kubewright.model.merge import merge_patch
-from kubewright.text.yamlio import read_objects
 from kubewright.testing import is_ready
+from kubewright.text.yamlio import read_objects
 from tests.support import ROOT, open_crd, reference_objects
 
 NAME = "controller"

@@ -11,8 +11,8 @@ from apis.whisk.v1.whisk import SWITCHES, General
 from controllers.whisk import detection
 from controllers.whisk.components import COMPONENTS, alerting, preloader
 from controllers.whisk.images import image
-from programs.whisk import cron
 from controllers.whisk.publishing import KEYS, WITH_PASSWORDS
+from programs.whisk import cron
 
 SCHEDULES = {
     **dict.fromkeys(["@hourly", "*/10 * * * *", "00 0-23/2 ? jan,JUL mon-fri", "5/15 * 31 12 0"], True),

@@ -14,9 +14,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 import urllib3
 
-from kubewright.testing import eventually
 from kubewright.local.binaries import cache_folder, fetch_packages
 from kubewright.local.processes import Process
+from kubewright.testing import eventually
 from tests.kinds.whisk.support import decoded
 from tests.support import ROOT
 

@@ -7,10 +7,10 @@ import tempfile
 import pytest
 import redis
 
-from programs.whisk import quota
-from programs.whisk.web import Server
 from kubewright import Kind
 from kubewright.testing import eventually, free_port
+from programs.whisk import quota
+from programs.whisk.web import Server
 from tests.kinds.whisk.servers.pods import AS_ORDINARY_USER, Host, awkward, conda, listens
 from tests.support import open_crd, refusal
 

@@ -1,0 +1,150 @@
+"""One pass of a controller, with no cluster."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from kubewright.cache.store import Change
+from kubewright.controller.base import Controller, access_of, name_of
+from kubewright.controller.outcome import Outcome
+from kubewright.controller.reconciliation import Wiring, reconcile
+from kubewright.controller.record import PassRecord
+from kubewright.controller.sources import Sources
+from kubewright.controller.writes import Delete
+from kubewright.model.base import Json, Model
+from kubewright.model.lenient import parse_leniently
+from kubewright.model.merge import merge_patch
+from kubewright.model.objects import Key, KindLike, Object, key_of, kind_of
+from kubewright.model.resource import Resource
+from kubewright.model.scalars import fixed_time
+from kubewright.model.selector import Selector
+from kubewright.testing.memory import MemoryApi, cache_over, project_of
+from kubewright.testing.reviews import with_defaults
+from kubewright.text.redaction import Redactor
+
+
+@dataclass(frozen=True)
+class PassResult:
+    """What a pass came to. An object is one dict wherever it appears, and the test's to change."""
+
+    outcome: Outcome
+    """Its `state` is "done", "waiting" or "failed"; `message` and `error` say why."""
+    children: list[Json]
+    """What the pass applied, created or co-owned, in order."""
+    deleted: list[Json]
+    """What it deleted or pruned, in order."""
+    status: Json
+    events: list[Json]
+    """Each has a `type`, a `reason` and a `message`."""
+    requeue_after: float | None
+    """The seconds that `ctx.requeue_after` or a `retry_after` asked for."""
+    obj: Json
+    """The object as the pass left it."""
+    objects: list[Json]
+    """Everything that exists afterwards."""
+
+    def find(self, kind: KindLike | str, name: str) -> Json | None:
+        """The one of `objects` with this kind, such as "Service", and name. None if there is none."""
+        kind_name = kind if isinstance(kind, str) else kind_of(kind).name
+        found = [obj for obj in self.objects if (obj["kind"], key_of(obj)[1]) == (kind_name, name)]
+        if len(found) > 1:
+            raise LookupError(f"{len(found)} objects are {kind_name} {name}; choose one from `objects`")
+        return found[0] if found else None
+
+    def get(self, kind: KindLike | str, name: str) -> Json:
+        """Like `find`, for one that must exist."""
+        found = self.find(kind, name)
+        if found is None:
+            present = ", ".join(f"{obj['kind']} {key_of(obj)[1]}" for obj in self.objects)
+            ending = f"{self.outcome.state} {self.outcome.message}".rstrip()
+            raise LookupError(f"{name} is not among: {present}. The pass ended: {ending}")
+        return found
+
+
+class _NobodyToWake:
+    def notice(self, key: Key, change: Change) -> None:
+        pass
+
+
+async def run_pass(
+    controller: type[Controller[Any]] | Controller[Any],
+    obj: Object | PassResult,
+    *,
+    given: Iterable[Object] = (),
+    now: datetime | None = None,
+    unserved: Collection[KindLike] = (),
+) -> PassResult:
+    """Run the manager's own code for one pass over `obj`, in a world that holds `given` and nothing else.
+
+    - `controller`: a class gets a new instance, which is closed afterwards. An instance is left open.
+    - `obj`: with an earlier result, the pass starts from its `obj` and `objects`, and `given` adds to
+      those or replaces them.
+    - `now`: what `kubewright.now()` returns meanwhile.
+    - `unserved`: kinds that the cluster is to lack.
+
+    An object without a resourceVersion first passes its kind's defaulting webhook, if PROJECT has one.
+    """
+    cls = controller if isinstance(controller, type) else type(controller)
+    project = project_of([cls, *access_of(cls).forms])
+    access = access_of(cls)  # anew, with the kinds as PROJECT has them
+    if isinstance(obj, PassResult):
+        given = [*obj.objects, *given]
+        obj = obj.obj
+    if kind_of(obj) != access.primary:
+        wanted, found = (f"{kind.name} {kind.api_version}" for kind in (access.primary, kind_of(obj)))
+        raise TypeError(f"{cls.__name__} reconciles {wanted}, not {found}")
+
+    with fixed_time(now):
+        api = MemoryApi(access, unserved)
+        *others, primary = await with_defaults([*given, obj], project)
+        for other in others:
+            api.add(other)
+        stored = api.add(primary)
+        record = PassRecord(key_of(stored), "run_pass", Redactor(*key_of(stored)))
+        instance = controller() if isinstance(controller, type) else controller
+        async with cache_over(api, project) as cache:
+            wiring = Wiring(
+                name=name_of(cls),
+                controller=instance,
+                access=access,
+                cache=cache,
+                send_event=lambda *_: None,  # they are in the record
+                selector=Selector(),
+                controllers=[name_of(cls), *(project.controllers if project else ())],
+            )
+            sink = _NobodyToWake()
+            await Sources(wiring, sink, is_leading=lambda: False).wait_for_first_lists()
+            await reconcile(wiring, record, sink)
+        if instance is not controller:
+            await instance.close()
+    return _result(record, api, cls.kind, api.last_seen[stored["metadata"]["uid"]])
+
+
+def _result(record: PassRecord, api: MemoryApi, form: KindLike, obj: Json) -> PassResult:
+    return PassResult(
+        outcome=record.outcome,
+        children=[api.objects[child] for child in dict.fromkeys(record.children) if child in api.objects],
+        deleted=[api.last_seen[write.guard["uid"]] for write in record.writes if isinstance(write, Delete)],
+        status=_status_with_defaults(form, obj),
+        events=[
+            {
+                "type": "Warning" if event.warning else "Normal",
+                "reason": event.reason,
+                "message": event.message,
+            }
+            for event in record.events
+        ],
+        requeue_after=record.requested_delay,
+        obj=obj,
+        objects=list(api.objects.values()),
+    )
+
+
+def _status_with_defaults(form: KindLike, obj: Json) -> Json:
+    """A field that still has its model's default is not written, but the pass meant that value too."""
+    status: Json = obj.get("status") or {}
+    parsed = parse_leniently(form, obj)
+    if isinstance(parsed, Resource) and isinstance(parsed.status, Model):
+        status = merge_patch(parsed.status.to_json(), status)
+    return status
