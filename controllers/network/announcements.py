@@ -33,7 +33,7 @@ def _requested_networks(pod: Json) -> int:
 
 def is_eligible(pod: Json) -> bool:
     metadata = pod["metadata"]
-    running = pod["status"].get("phase") == "Running" and "deletionTimestamp" not in metadata
+    running = pod.get("status", {}).get("phase") == "Running" and "deletionTimestamp" not in metadata
     return running and bool(_requested_networks(pod) or metadata.get("labels", {}).get(_PREDICTABLE_IP))
 
 

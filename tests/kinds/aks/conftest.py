@@ -1,8 +1,10 @@
 import json
+import secrets
 
 import pytest
 
 from dev.aks.server import Azure
+from tests.kinds.aks.passes import Passes
 from tests.kinds.aks.support import credential, subscription_of
 
 
@@ -15,7 +17,19 @@ def azure(tmp_path_factory):
 
 
 @pytest.fixture
-def account(azure, kube):
-    """The namespace's own subscription, with its credential in Secret `az`."""
-    kube.create(credential(azure, kube.namespace))
-    return azure.accounts[subscription_of(kube.namespace)]
+def owner():
+    """Names the test's own subscription."""
+    return secrets.token_hex(4)
+
+
+@pytest.fixture
+def account(azure, owner):
+    return azure.accounts[subscription_of(owner)]
+
+
+@pytest.fixture
+async def passes(azure, owner):
+    """Starts with the credential of `account` in Secret `az`."""
+    passes = Passes(credential(azure, owner))
+    yield passes
+    await passes.controller.close()

@@ -5,6 +5,8 @@ from tests.support import secret
 KIND = "AKSClusterConfig"
 SYSTEM = {"name": "sys", "mode": "System", "osType": "Linux", "count": 1, "maxPods": 110}
 SYSTEM |= {"vmSize": "Standard_DS2_v2", "osDiskSizeGB": 128, "osDiskType": "Managed"}
+NETWORK = {"networkPlugin": "azure", "virtualNetwork": "net", "subnet": "nodes"}
+NETWORK |= {"serviceCidr": "10.0.0.0/16", "dnsServiceIp": "10.0.0.10"}
 
 
 def pool(name, **fields):
@@ -65,3 +67,11 @@ def pools(account):
     return {
         each["name"]: each for each in account.state.clusters["rg1/c1"]["properties"]["agentPoolProfiles"]
     }
+
+
+def refuse(account, method, error):
+    def before(call):
+        if method in (call.method, "*") and call.path.endswith("/c1"):
+            raise error
+
+    account.before = before

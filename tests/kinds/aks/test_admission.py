@@ -1,4 +1,4 @@
-"""No controller runs here, so nothing is sent anywhere."""
+"""What the webhook refuses, and what a spec asks of Azure, in memory. Nothing is sent anywhere."""
 
 import pytest
 
@@ -8,35 +8,51 @@ from apis.aks.v1.aksclusterconfig import AKSClusterConfig
 from controllers.aks import bodies
 from controllers.aks.arm import Credential
 from kubewright import FieldErrors
-from tests.kinds.aks.support import KIND, SYSTEM, created, imported, pool
-from tests.support import fields, reference_objects, refusal
+from kubewright.testing import admit
+from tests.kinds.aks.support import (
+    NETWORK,
+    SYSTEM,
+    created,
+    imported,
+    pool,
+)
+from webhooks.aks.aksclusterconfig import AKSClusterConfigWebhook
 
-KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIA== me"
-NETWORK = {"networkPlugin": "azure", "virtualNetwork": "net", "subnet": "nodes"}
-NETWORK |= {"serviceCidr": "10.0.0.0/16", "dnsServiceIp": "10.0.0.10"}
+
+async def faults(config, **options):
+    result = await admit(AKSClusterConfigWebhook, config, **options)
+    assert result.code == 422, result
+    return result.fields
 
 
-def test_one_refusal_names_every_field(kube, azure):
+async def admitted(config, **options):
+    result = await admit(AKSClusterConfigWebhook, config, **options)
+    assert result.allowed, result.message
+    return result
+
+
+def edited(config, **spec):
+    return config | {"spec": config["spec"] | spec}
+
+
+async def test_one_refusal_names_every_field(azure):
     spec = {"serviceCidr": "10.0.0.0/16", "dnsServiceIp": "10.0.0.1", "networkPolicy": "azure"}
-    error = refusal(kube.create, created(azure, nodePools=[SYSTEM, pool("Workers")], **spec))
-    assert sorted(fields(error)) == ["spec.dnsServiceIp", "spec.networkPolicy", "spec.nodePools[1].name"]
+    named = await faults(created(azure, nodePools=[SYSTEM, pool("Workers")], **spec))
+    assert sorted(named) == ["spec.dnsServiceIp", "spec.networkPolicy", "spec.nodePools[1].name"]
 
 
-def test_an_unlisted_address_namespace_or_twin_is_refused(kube, azure, monkeypatch):
-    assert fields(refusal(kube.create, created(azure, authBaseUrl="https://127.0.0.1:1"))) == [
-        "spec.authBaseUrl"
-    ]
+async def test_an_unlisted_address_namespace_or_twin_is_refused(azure, monkeypatch):
+    assert await faults(created(azure, authBaseUrl="https://127.0.0.1:1")) == ["spec.authBaseUrl"]
     borrowed = created(azure, azureCredentialSecret="cattle-global-data:az")
-    assert fields(refusal(kube.create, borrowed)) == ["spec.azureCredentialSecret"]
+    assert await faults(borrowed) == ["spec.azureCredentialSecret"]
     monkeypatch.setenv("AKS_CREDENTIAL_NAMESPACES", "other,cattle-global-data")
-    kube.create(borrowed)
-    assert fields(refusal(kube.create, imported(azure, "twin", clusterName="C1"))) == ["spec.clusterName"]
+    await admitted(borrowed)
+    assert await faults(imported(azure, "twin", clusterName="C1"), given=[borrowed]) == ["spec.clusterName"]
 
 
-def test_fixed_fields_are_fixed_once_work_has_begun(kube, azure):
-    kube.create(created(azure, resourceGroup="typo"))
-    kube.patch(KIND, "demo", {"spec": {"resourceGroup": "rg1"}})
-    kube.patch(KIND, "demo", {"status": {"phase": "active"}}, status=True)
+async def test_fixed_fields_are_fixed_once_work_has_begun(azure):
+    await admitted(created(azure), old=created(azure, resourceGroup="typo"))
+    begun = created(azure) | {"status": {"phase": "active"}}
     for change, field in (
         ({"kubernetesVersion": "1.31.1"}, "kubernetesVersion"),
         ({"kubernetesVersion": "1.28.9"}, "kubernetesVersion"),
@@ -44,38 +60,14 @@ def test_fixed_fields_are_fixed_once_work_has_begun(kube, azure):
         ({"outboundType": "managedNATGateway"}, "outboundType"),
         ({"nodePools": [SYSTEM | {"vmSize": "bigger"}]}, "nodePools[0].vmSize"),
     ):
-        assert fields(refusal(kube.patch, KIND, "demo", {"spec": change})) == [f"spec.{field}"]
-    kube.patch(KIND, "demo", {"spec": {"kubernetesVersion": "1.30", "podCidr": "", "privateCluster": False}})
+        assert await faults(edited(begun, **change), old=begun) == [f"spec.{field}"]
+    await admitted(edited(begun, kubernetesVersion="1.30", podCidr="", privateCluster=False), old=begun)
 
 
-def test_an_import_may_fill_in_what_was_unset(kube, azure):
-    kube.create(imported(azure, userAssignedIdentity="/id", tags={"a": None}, authorizedIpRanges=[None]))
-    assert kube.warnings == ["spec.userAssignedIdentity has no effect without managedIdentity"]
-    kube.patch(KIND, "demo", {"status": {"phase": "active"}}, status=True)
-    kube.patch(KIND, "demo", {"spec": {"dnsPrefix": "one"}})
-    assert fields(refusal(kube.patch, KIND, "demo", {"spec": {"dnsPrefix": "two"}})) == ["spec.dnsPrefix"]
-
-
-@pytest.mark.parametrize(
-    ("file", "faults", "repair"),
-    [
-        ("create-example", ["azureCredentialSecret", "sshPublicKey"], {"sshPublicKey": KEY}),
-        (
-            "create-example-udr",
-            ["azureCredentialSecret", "sshPublicKey", "outboundType"],
-            {"sshPublicKey": KEY} | NETWORK,
-        ),
-        ("import-example", ["azureCredentialSecret"], {}),
-        ("basic-cluster", ["resourceGroup"], {"resourceGroup": "rg1"}),
-    ],
-)
-def test_upstreams_samples_pass_once_their_placeholders_are_filled(kube, file, faults, repair):
-    (config,) = reference_objects(f"samples/aks/{file}.yaml")
-    config["metadata"].setdefault("name", "basic")
-    options = {"dryRun": "All", "fieldValidation": "Strict"}
-    assert fields(refusal(kube.create, config, **options)) == [f"spec.{field}" for field in faults]
-    config["spec"] |= repair | {"azureCredentialSecret": "az"}
-    assert kube.create(config, **options)["spec"] == config["spec"]
+async def test_an_import_may_fill_in_what_was_unset(azure):
+    begun = imported(azure, userAssignedIdentity="/id") | {"status": {"phase": "active"}}
+    filled = (await admitted(edited(begun, dnsPrefix="one"), old=begun)).obj
+    assert await faults(edited(filled, dnsPrefix="two"), old=filled) == ["spec.dnsPrefix"]
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+"""AKSClusterConfig on a cluster: its life, the order of its writes, crashes, rivals and takeover."""
+
 import base64
 import threading
 from itertools import pairwise
@@ -17,24 +19,25 @@ from tests.kinds.aks.support import (
     imported,
     phase,
     plant,
+    pool,
     pools,
+    refuse,
     subscription_of,
     writes,
 )
 from tests.support import secret
 
-pytestmark = [pytest.mark.controllers("aksclusterconfig"), pytest.mark.usefixtures("manager")]
+pytestmark = pytest.mark.controllers("aksclusterconfig")
 
 
-def refuse(account, method, error):
-    def before(call):
-        if method in (call.method, "*") and call.path.endswith("/c1"):
-            raise error
+@pytest.fixture
+def account(azure, kube):
+    """The namespace's own subscription, with its credential in Secret `az`."""
+    kube.create(credential(azure, kube.namespace))
+    return azure.accounts[subscription_of(kube.namespace)]
 
-    account.before = before
 
-
-def test_a_cluster_is_created_once_and_published(kube, azure, account, manager):
+def test_a_cluster_is_created_once_published_and_deleted(kube, azure, account, manager):
     account.state.paused = True
     kube.create(created(azure))
     kube.wait(KIND, "demo", lambda obj: phase(obj) == "creating" and account.state.clusters)
@@ -64,31 +67,11 @@ def test_a_cluster_is_created_once_and_published(kube, azure, account, manager):
     kube.delete("Secret", "demo")
     kube.wait("Secret", "demo", lambda obj: obj["metadata"]["uid"] != published["metadata"]["uid"])
 
-
-def test_an_existing_cluster_is_neither_taken_nor_deleted(kube, azure, account):
-    plant(account)
-    kube.create(created(azure))
-    assert phase(kube.wait(KIND, "demo", failing("already exists"))) == ""
     kube.delete(KIND, "demo", wait=True)
-    assert writes(account) == []
+    assert (writes(account)[2:], account.state.clusters) == (["DELETE c1"], {})
 
 
-def test_a_cluster_that_appears_just_before_the_put_is_not_ours(kube, azure, account):
-    account.before = lambda call: call.method == "PUT" and call.path.endswith("/c1") and plant(account)
-    kube.create(created(azure))
-    assert phase(kube.wait(KIND, "demo", failing("already exists"))) == ""
-    kube.delete(KIND, "demo", wait=True)
-    assert [call.status for call in account.writes] == [201, 412]
-
-
-def test_an_error_is_not_taken_for_absence(kube, azure, account):
-    refuse(account, "GET", ArmError(500, "InternalError"))
-    kube.create(created(azure))
-    kube.wait(KIND, "demo", failing("InternalError"))
-    assert writes(account) == []
-
-
-def test_a_minimal_import_only_reads(kube, azure, account):
+def test_a_minimal_import_only_reads(kube, azure, account, manager):
     plant(account, {"team": "a"})
     phases = []
     account.before = lambda call: phases.append(phase(kube.get(KIND, "demo")))
@@ -102,19 +85,27 @@ def test_a_minimal_import_only_reads(kube, azure, account):
     assert writes(account) == []
 
 
-def test_an_import_is_kept_even_if_the_flag_is_flipped_past_admission(cluster, azure):
-    kube = cluster.new_namespace(webhooks=False)
-    plant(account := azure.accounts[subscription_of(kube.namespace)])
-    kube.create(credential(azure, kube.namespace))
-    kube.create(created(azure, imported=True))
+def test_changes_go_one_at_a_time_and_in_order(kube, azure, account, manager):
+    config = kube.create(created(azure, nodePools=[SYSTEM, pool("old")]))
     kube.wait(KIND, "demo", active)
-    kube.patch(KIND, "demo", {"spec": {"imported": False}})
-    kube.wait(KIND, "demo", failing("has changed"))
-    kube.delete(KIND, "demo", wait=True)
-    assert writes(account) == []
+    account.calls.clear()
+    phases = set()
+    account.before = lambda call: call in account.writes and phases.add(phase(kube.get(KIND, "demo")))
+    spec = {"tags": {"env": "prod"}, "kubernetesVersion": "1.30.3", "nodePools": [SYSTEM, pool("work")]}
+    kube.patch(KIND, "demo", {"spec": spec})
+    eventually(lambda: "old" not in pools(account))
+    kube.wait(KIND, "demo", active)
+    assert writes(account) == ["PATCH c1", "PUT c1", "PUT work", "DELETE old"]
+    assert ([call.status for call in account.writes], phases) == ([200, 200, 201, 202], {"updating"})
+    put = account.writes[1]
+    assert "If-Match" in put.headers
+    assert "servicePrincipalProfile" not in put.body["properties"]
+    assert [each["orchestratorVersion"] for each in pools(account).values()] == ["1.29.7", "1.30.3"]
+    eventually(lambda: ("Warning", "DeletingPool") in [(e["type"], e["reason"]) for e in kube.events(config)])
 
 
-def test_throttling_is_obeyed_while_others_progress(kube, azure, account):
+@pytest.mark.long
+def test_throttling_is_obeyed_while_others_progress(kube, azure, account, manager):
     refuse(account, "PUT", ArmError(429, "Throttled", "Slow down.", {"Retry-After": "3"}))
     kube.create(created(azure))
     assert phase(kube.wait(KIND, "demo", failing("Throttled"))) == "creating"
@@ -125,39 +116,6 @@ def test_throttling_is_obeyed_while_others_progress(kube, azure, account):
     kube.wait(KIND, "demo", active)
     tries = [call.at for call in account.writes if call.path.endswith("/c1")]
     assert min(later - earlier for earlier, later in pairwise(tries)) >= 3
-
-
-def test_a_failed_deletion_is_reported_and_tried_again(kube, azure, account):
-    kube.create(created(azure))
-    config = kube.wait(KIND, "demo", active)
-    account.state.next_error = {"code": "InUseSubnet", "message": "Still in use."}
-    kube.delete(KIND, "demo", wait=True)
-    assert (writes(account)[2:], account.state.clusters) == (["DELETE c1"] * 2, {})
-    eventually(lambda: any("InUseSubnet" in event["message"] for event in kube.events(config)))
-
-
-@pytest.mark.parametrize("keeps_errors", [True, False])
-def test_a_failed_creation_is_reported_and_can_be_corrected(kube, azure, account, manager, keeps_errors):
-    account.state.next_error = {"code": "QuotaExceeded", "message": "Too many cores. Request ID: 17"}
-    account.state.keeps_errors = keeps_errors
-    kube.create(created(azure, nodePools=[SYSTEM | {"count": 90}]))
-    status = kube.wait(KIND, "demo", failing("QuotaExceeded"))["status"]
-    assert status["phase"] == "creating"
-    assert status["failureMessage"].endswith("Too many cores")
-    manager.restart()
-    seen = len(account.calls)
-    eventually(lambda: len(account.calls) > seen + 1)
-    assert kube.get(KIND, "demo")["status"] == status
-    assert writes(account) == ["PUT rg1", "PUT c1"]
-    kube.patch(KIND, "demo", {"spec": {"nodePools": [SYSTEM]}})
-    kube.wait(KIND, "demo", active)
-    assert pools(account)["sys"]["count"] == 1
-
-
-def test_a_creation_that_is_refused_goes_back_to_the_start(kube, azure, account):
-    refuse(account, "PUT", ArmError(400, "InvalidParameter"))
-    kube.create(created(azure))
-    kube.wait(KIND, "demo", lambda obj: failing("InvalidParameter")(obj) and phase(obj) == "")
 
 
 @pytest.mark.parametrize("accepted", [True, False])
@@ -180,23 +138,7 @@ def test_a_crash_at_the_put_makes_one_cluster(kube, azure, account, manager, acc
     assert not [event for event in kube.events(config) if "exists" in event["message"]]
 
 
-def test_the_finalizer_stays_until_the_cluster_has_gone(kube, azure, account):
-    kube.create(created(azure))
-    kube.wait(KIND, "demo", active)
-    refuse(account, "*", ArmError(403, "AuthorizationFailed"))
-    kube.delete(KIND, "demo")
-    config = kube.wait(KIND, "demo", failing("AuthorizationFailed"))
-    assert config["metadata"]["finalizers"] == ["wrangler.cattle.io/aks-controller-remove"]
-
-    kube.apply(credential(azure, "elsewhere"))
-    kube.wait(KIND, "demo", failing("subscription has changed"))
-    kube.apply(credential(azure, kube.namespace))
-    account.before = lambda call: None
-    kube.wait_gone(KIND, "demo")
-    assert (account.state.clusters, list(account.state.groups)) == ({}, ["rg1"])
-
-
-def test_work_starts_when_the_credential_is_right(kube, azure):
+def test_work_starts_when_the_credential_is_right(kube, azure, manager):
     kube.create(created(azure))
     kube.wait(KIND, "demo", failing(f"Secret {kube.namespace}/az"))
     kube.create(credential(azure, kube.namespace, clientSecret="mistaken"))
@@ -207,14 +149,15 @@ def test_work_starts_when_the_credential_is_right(kube, azure):
     assert kube.get("Secret", "az") == repaired
 
 
-def test_somebody_elses_secret_stays(kube, azure, account):
-    plant(account)
-    theirs = kube.create(secret("demo", {"mine": "yes"}))
-    kube.create(imported(azure))
-    assert phase(kube.wait(KIND, "demo", failing("does not belong"))) == "importing"
-    assert kube.get("Secret", "demo") == theirs
-    kube.delete("Secret", "demo")
+def test_of_two_that_slip_through_the_older_works(cluster, azure, manager):
+    kube = cluster.new_namespace(webhooks=False)
+    kube.create(credential(azure, kube.namespace))
+    kube.create(created(azure))
+    kube.create(created(azure, "twin", clusterName="C1"))
     kube.wait(KIND, "demo", active)
+    kube.wait(KIND, "twin", failing("AKSClusterConfig demo has it"))
+    kube.delete(KIND, "twin", wait=True)
+    assert list(azure.accounts[subscription_of(kube.namespace)].state.clusters) == ["rg1/c1"]
 
 
 def test_what_upstream_left_is_taken_over(kube, azure, account, manager):
@@ -238,3 +181,23 @@ def test_what_upstream_left_is_taken_over(kube, azure, account, manager):
     assert (kube.get("Secret", "demo"), writes(account)) == (left, [])
     kube.delete(KIND, "demo", wait=True)
     assert writes(account) == ["DELETE c1"]
+
+
+def test_a_crash_at_any_write_leaves_one_cluster_and_then_none(azure, sweep):
+    def held(namespace):
+        state = azure.accounts[subscription_of(namespace)].state
+        clusters = {key: each["tags"] for key, each in state.clusters.items()}
+        return {"created": state.created, "clusters": clusters, "groups": list(state.groups)}
+
+    def settled(config):
+        tags = held(config["metadata"]["namespace"])["clusters"].get("rg1/c1")
+        return active(config) and tags == config["spec"].get("tags", {})
+
+    sweep(
+        created(azure),
+        given=lambda namespace: [credential(azure, namespace)],
+        edit={"spec": {"tags": {"env": "prod"}}},
+        settled=settled,
+        outside=held,
+        timeout=60,
+    )

@@ -11,6 +11,7 @@ from kubewright.testing import eventually, free_port
 from tests.support import secret
 
 KIND = "CloudflowApplication"
+WRITABLE_CLAIM = {"name": "data", "access_mode": "ReadWriteMany", "pvc_name": "files", "path": "/mnt/data"}
 
 
 def streamlet(name="ingress", app="shop", topic="orders", **fields):

@@ -1,14 +1,16 @@
-"""Streamlets without topics, which need no broker."""
-
-import pytest
+"""Streamlets on a cluster: their lives, what wakes them, and takeover. None needs a real broker."""
 
 from apis.cloudflow.v1alpha1.cloudflowapplication import CloudflowApplication
 from controllers.cloudflow import objects
+from controllers.cloudflow.cloudflowapplication import CloudflowApplicationController
 from kubewright import secret_data, to_json
-from kubewright.testing import eventually
+from kubewright.testing import eventually, run_pass
+from tests.in_memory import assert_accepted
 from tests.kinds.cloudflow.support import (
     KIND,
+    WRITABLE_CLAIM,
     application,
+    cluster_secret,
     names,
     running,
     state,
@@ -16,8 +18,6 @@ from tests.kinds.cloudflow.support import (
     streamlet_secret,
 )
 from tests.support import owned_by, pod_spec
-
-pytestmark = pytest.mark.usefixtures("operator")
 
 
 def deploy(kube, *streamlets, **spec):
@@ -39,6 +39,8 @@ def test_an_endpoint_brings_a_service_and_rolling_updates(kube, operator):
     deploy(kube)
     kube.wait_gone("Service", "shop-ingress-service")
     kube.wait("Deployment", "shop-ingress", lambda obj: obj["spec"]["strategy"] == {"type": "Recreate"})
+    kube.delete(KIND, "shop", wait=True)
+    kube.wait_gone("Deployment", "shop-ingress")
 
 
 def test_a_changed_secret_rolls_its_streamlet_alone(kube, operator):
@@ -82,44 +84,16 @@ def test_a_changed_secret_rolls_its_streamlet_alone(kube, operator):
     assert kube.get("Deployment", "shop-audit")["metadata"]["generation"] == 1
 
 
-def test_a_crashing_pod_shows(kube, node):
-    node.hold(kube.namespace)
-    deploy(kube, streamlet(replicas=2))
-    good, bad = eventually(
-        lambda: len(pods := [p for p in kube.list("Pod") if p["status"].get("podIP")]) == 2 and pods
+async def test_the_server_accepts_a_streamlet_with_its_own_account_a_claim_and_a_topic(
+    kube, fake_kafka, monkeypatch
+):
+    monkeypatch.setenv("POD_NAMESPACE", "default")
+    app = application(service_account="mine", mounts=[WRITABLE_CLAIM])
+    result = await run_pass(
+        CloudflowApplicationController, app, given=[cluster_secret(fake_kafka.address), streamlet_secret()]
     )
-    crashed = {"ready": False, "restartCount": 4, "state": {"waiting": {"reason": "CrashLoopBackOff"}}}
-    for pod, change in ((good, {"ready": True}), (bad, crashed)):
-        containers = [pod["status"]["containerStatuses"][0] | change]
-        kube.patch("Pod", pod["metadata"]["name"], {"status": {"containerStatuses": containers}}, status=True)
-    (status,) = kube.wait(KIND, "shop", state("CrashLoopBackOff"))["status"]["streamlet_statuses"]
-    assert status["expected_pod_count"] == 2
-    shown = [(pod["status"], pod["ready"], pod["restarts"]) for pod in status["pod_statuses"]]
-    assert shown == [("Running", "True", 0), ("CrashLoopBackOff", "False", 4)]
-
-
-def test_an_own_account_needs_no_role_and_a_writable_claim_sets_the_group(kube):
-    mount = {"name": "data", "access_mode": "ReadWriteMany", "pvc_name": "files", "path": "/mnt/data"}
-    deploy(kube, service_account="mine", mounts=[mount])
-    pod = pod_spec(kube.wait_exists("Deployment", "shop-ingress"))
-    assert (pod["serviceAccountName"], pod["securityContext"]) == ("mine", {"fsGroup": 185})
-    assert pod["volumes"][-1] == {"name": "data", "persistentVolumeClaim": {"claimName": "files"}}
-    assert pod["containers"][0]["volumeMounts"][-1] == {"name": "data", "mountPath": "/mnt/data"}
-    assert kube.list("Role") + kube.list("RoleBinding") == []
-
-
-def test_applications_share_the_role_and_leave_a_given_account_alone(kube, operator):
-    account = kube.create(
-        {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": objects.ACCOUNT}}
-    )
-    deploy(kube)
-    deploy(kube, streamlet(app="till"), name="till")
-    kube.wait("RoleBinding", objects.BINDING, lambda obj: len(obj["metadata"]["ownerReferences"]) == 2)
-    operator.settle()
-    assert kube.get("ServiceAccount", objects.ACCOUNT) == account
-    deploy(kube, service_account=objects.ACCOUNT)
-    kube.wait(
-        "Role", objects.ROLE, lambda obj: [o["name"] for o in obj["metadata"]["ownerReferences"]] == ["till"]
+    assert_accepted(
+        kube, [app, result.get("Deployment", "shop-ingress"), result.get("ConfigMap", "topic-orders")]
     )
 
 

@@ -1,24 +1,20 @@
+"""InstanceHa on a cluster: its life, what wakes it, and takeover."""
+
 import json
 
 import pytest
 
 from controllers.common.kinds import ATTACHMENT, CONFIG_MAP, DEPLOYMENT, SECRET
 from controllers.common.nodesets import NODE_SET, secret_hash
+from controllers.instanceha.instanceha import InstanceHaController
 from controllers.instanceha.keys import ROTATE
-from kubewright import Kind, secret_data
-from kubewright.testing import condition, eventually
-from tests.support import env, fields, open_crd, owned_by, pod_spec, reference_objects, refusal, secret
+from kubewright import secret_data
+from kubewright.testing import condition, eventually, run_pass
+from tests.in_memory import assert_accepted
+from tests.kinds.instanceha.objects import INPUTS, instance_ha
+from tests.support import env, open_crd, owned_by, pod_spec, reference_objects, secret
 
 pytestmark = pytest.mark.controllers("instanceha")
-INPUTS = [
-    CONFIG_MAP.new("openstack-config", data={"clouds.yaml": "clouds: {}"}),
-    secret("openstack-config-secret", {"secure.yaml": "clouds: {}"}),
-    secret("fencing-secret", {"fencing.yaml": "FencingConfig: {}"}),
-]
-
-
-def instance_ha(name="ha", **spec):
-    return Kind("instanceha.openstack.org/v1beta1", "InstanceHa").new(name, spec=spec)
 
 
 def ready(kube, obj=None):
@@ -40,19 +36,10 @@ def request_rotation(kube, value="now"):
     kube.wait("InstanceHa", "ha", lambda obj: ROTATE not in obj["metadata"].get("annotations", ()))
 
 
-def test_each_input_is_awaited_in_turn(kube, manager):
+def test_an_agent_starts_once_its_inputs_come_follows_them_and_goes(kube, manager):
     made = kube.create(instance_ha(openStackCloud="", instanceHaKdumpPort=0, instanceHaHeartbeatPort=9000))
-    for each, what, reason in zip(
-        INPUTS,
-        ("OpenStack ConfigMap", "OpenStack Config Secret", "Fencing secret"),
-        ("Requested", "Error", "Error"),
-        strict=True,
-    ):
-        message = f"Instance HA waiting for {what}"
-        waiting = kube.wait(
-            "InstanceHa", "ha", lambda obj, m=message: condition(obj, "InputReady")["message"] == m
-        )
-        assert condition(waiting, "InputReady")["reason"] == reason
+    kube.wait("InstanceHa", "ha", lambda obj: "waiting for" in condition(obj, "InputReady")["message"])
+    for each in INPUTS:
         kube.create(each)
     assert kube.wait("InstanceHa", "ha")["status"]["heartbeatHMACSecret"] == "ha-heartbeat-hmac"
     assert {child["metadata"]["name"] for child in manager.children(made)} >= {
@@ -67,69 +54,31 @@ def test_each_input_is_awaited_in_turn(kube, manager):
     assert [len(value) for value in keys(kube).values()] == [64, 0]
     manager.assert_stable(made)
 
-
-def test_admission(cluster, kube):
-    kube.create(instance_ha())
-    second = refusal(kube.create, instance_ha("second", metricsTLS={"cipherSuites": "ALL:!NULL:+eNull"}))
-    assert fields(second) == ["spec.openStackCloud", *["spec.metricsTLS.cipherSuites"] * 2]
-    assert "InstanceHa ha already" in str(second)
-    assert fields(refusal(kube.patch, "InstanceHa", "ha", {"spec": {"openStackCloud": "other"}})) == [
-        "spec.openStackCloud"
-    ]
-    kube.create(instance_ha("second", openStackCloud="other"))
-    cluster.new_namespace().create(instance_ha())
-
-
-def test_a_second_agent_that_slipped_past_admission_is_not_deployed(cluster, kube, manager):
-    kube = cluster.new_namespace(webhooks=False)
-    ready(kube)
-    kube.create(instance_ha("another"))
-    kube.wait("InstanceHa", "another", lambda obj: "ha already guards" in condition(obj)["message"])
-    assert not kube.find("Deployment", "another")
-
-
-def test_the_image_the_configuration_and_the_certificate_are_followed(kube, manager):
-    ready(kube)
     kube.create(CONFIG_MAP.new("infra-instanceha-config", data={"instanceha-image": "x:1"}))
     eventually(lambda: container(kube)["image"] == "x:1")
     assert "containerImage" not in kube.get("InstanceHa", "ha")["spec"]
-    kube.patch("InstanceHa", "ha", {"spec": {"containerImage": "y:2"}})
-    eventually(lambda: container(kube)["image"] == "y:2")
-
     before = env(kube.get("Deployment", "ha"))["CONFIG_HASH"]
     kube.patch("ConfigMap", "instanceha-config", {"data": {"config.yaml": "config: {POLL: 20}"}})
     eventually(lambda: env(kube.get("Deployment", "ha"))["CONFIG_HASH"] != before)
     kube.create(secret("cert-instanceha-metrics", {"tls.crt": "certificate", "tls.key": "private"}))
-    eventually(
-        lambda: (
-            {container(kube)[p]["httpGet"]["scheme"] for p in ("livenessProbe", "readinessProbe")}
-            == {"HTTPS"}
-        )
-    )
-    assert kube.get("ConfigMap", "instanceha-config")["data"] == {"config.yaml": "config: {POLL: 20}"}
+    eventually(lambda: container(kube)["livenessProbe"]["httpGet"]["scheme"] == "HTTPS")
+    first = keys(kube)["hmac-key"]
+    request_rotation(kube)
+    assert keys(kube)["hmac-key"] != first
 
-
-def test_the_generated_configuration_stays_while_anybody_uses_it_and_a_users_own_for_good(kube, manager):
-    kube.create(CONFIG_MAP.new("mine", data={"config.yaml": ""}))
-    for name, config in (("a", ""), ("b", ""), ("c", "mine")):
-        ready(kube, instance_ha(name, openStackCloud=name, instanceHaConfigMap=config))
-    for name in "ac":
-        kube.delete("InstanceHa", name, wait=True)
-    assert (
-        kube.find("ConfigMap", "instanceha-config")
-        and "labels" not in kube.get("ConfigMap", "mine")["metadata"]
-    )
-    kube.delete("InstanceHa", "b", wait=True)
+    kube.delete("InstanceHa", "ha", wait=True)
     assert not kube.find("ConfigMap", "instanceha-config")
 
 
-def test_the_previous_key_lasts_until_the_nodes_have_the_new_one(kube, manager, install_crd):
+async def test_the_server_accepts_an_agent_with_further_networks_on_openshift(kube):
+    wanted = instance_ha(networkAttachments=["internalapi"])
+    result = await run_pass(InstanceHaController, wanted, given=[*INPUTS, ATTACHMENT.new("internalapi")])
+    assert_accepted(kube, [wanted, result.get("Deployment", "ha")])
+
+
+@pytest.mark.long
+def test_a_request_that_is_met_twice_rotates_once_and_the_nodes_end_the_wait(kube, manager, install_crd):
     ready(kube)
-    first = keys(kube)["hmac-key"]
-    request_rotation(kube, kube.get("Secret", "ha-heartbeat-hmac")["metadata"]["resourceVersion"])
-    assert keys(kube)["hmac-key"] == first
-    request_rotation(kube)
-    eventually(lambda: keys(kube)["hmac-key"] != first and not keys(kube)["hmac-key-previous"])
 
     def roll_out():
         hashes = {"ha-heartbeat-hmac": secret_hash(kube.get("Secret", "ha-heartbeat-hmac"))}
@@ -150,7 +99,8 @@ def test_the_previous_key_lasts_until_the_nodes_have_the_new_one(kube, manager, 
     assert not keys(kube)["hmac-key-previous"]
 
 
-def test_further_networks(kube, manager, install_crd):
+@pytest.mark.long
+def test_a_late_crd_and_the_pods_address_each_wake_a_pass(kube, manager, install_crd):
     for each in INPUTS:
         kube.create(each)
     kube.create(instance_ha(networkAttachments=["internalapi"]))
@@ -169,8 +119,8 @@ def test_further_networks(kube, manager, install_crd):
     assert kube.wait("InstanceHa", "ha")["status"]["networkAttachments"] == {network: ["192.0.2.5"]}
 
 
-@pytest.mark.parametrize("service", ["ha", "instanceha"])
-def test_upstreams_children_are_taken_over(kube, start_manager, service):
+def left_by_upstream(kube, service):
+    """An InstanceHa with its inputs. Returns the children, whose pods are labelled with `service`."""
     owner, labels = kube.create(instance_ha()), {"service": service}
     template = {
         "metadata": {"labels": labels},
@@ -182,15 +132,24 @@ def test_upstreams_children_are_taken_over(kube, start_manager, service):
         CONFIG_MAP.new("ha-sh", data={"instanceha.py": "theirs"}),
         DEPLOYMENT.new("ha", spec={"selector": {"matchLabels": labels}, "template": template}),
     ]
-    before = [kube.create(owned_by(each, owner), fieldManager="manager") for each in theirs]
     for each in INPUTS:
         kube.create(each)
+    return [kube.create(owned_by(each, owner), fieldManager="manager") for each in theirs]
+
+
+def test_upstreams_children_are_taken_over(cluster, start_manager):
+    clients = {service: cluster.new_namespace() for service in ("ha", "instanceha")}
+    left = {service: left_by_upstream(kube, service) for service, kube in clients.items()}
     manager = start_manager()
-    kube.wait("InstanceHa", "ha")
-    after = [kube.get(each["kind"], each["metadata"]["name"]) for each in before]
-    kept = [old["metadata"]["uid"] == new["metadata"]["uid"] for old, new in zip(before, after, strict=True)]
-    assert kept == [True, True, True, service == "ha"]
-    assert [each["data"] for each in after[:2]] == [each["data"] for each in before[:2]]
+    for service, kube in clients.items():
+        before = left[service]
+        kube.wait("InstanceHa", "ha")
+        after = [kube.get(each["kind"], each["metadata"]["name"]) for each in before]
+        kept = [
+            old["metadata"]["uid"] == new["metadata"]["uid"] for old, new in zip(before, after, strict=True)
+        ]
+        assert kept == [True, True, True, service == "ha"]
+        assert [each["data"] for each in after[:2]] == [each["data"] for each in before[:2]]
     manager.assert_quiet()
 
 

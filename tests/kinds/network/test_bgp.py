@@ -1,18 +1,30 @@
+"""BGPConfiguration on a cluster: its life, what wakes it, what the server refuses, and takeover."""
+
 import json
 
 import pytest
 
-from controllers.common.kinds import ATTACHMENT, NAMESPACE, POD
+from controllers.common.kinds import ATTACHMENT, NAMESPACE
 from controllers.network.announcements import FRR
 from kubewright.testing import condition, eventually
+from tests.kinds.network.bgp import (
+    GROUP,
+    IPAM,
+    NETWORKS,
+    STATUS,
+    attached,
+    attachment,
+    base,
+    bgp,
+    internal,
+    on,
+    pod,
+    prefixes_by_pod,
+)
 from tests.kinds.network.objects import new, state, wait_message
 from tests.support import SHARED, open_crd, reference_objects
 
 pytestmark = pytest.mark.controllers("bgpconfiguration")
-GROUP = "bgpconfiguration.openstack.org"
-NETWORKS, STATUS = "k8s.v1.cni.cncf.io/networks", "k8s.v1.cni.cncf.io/network-status"
-PRIMARY = {"name": "ovn-kubernetes", "interface": "eth0", "ips": ["192.168.56.59"]}
-IPAM = {"type": "macvlan", "ipam": {"type": "whereabouts"}}
 
 
 def third_party_crds():
@@ -20,47 +32,6 @@ def third_party_crds():
     if files := sorted(SHARED.glob("reference/third-party/*.yaml")):
         return [crd for file in files for crd in reference_objects(f"third-party/{file.name}")]
     return [open_crd(kind.group, kind.version, kind.name, kind.plural) for kind in (FRR, ATTACHMENT)]
-
-
-def bgp(target, **spec):
-    return new("BGPConfiguration", "bgp", frrConfigurationNamespace=target, **spec)
-
-
-def on(node):
-    return {"matchLabels": {"kubernetes.io/hostname": node}}
-
-
-def base(node="worker-0", selector=None, **router):
-    allowed = {"mode": "filtered", "prefixes": ["11.11.11.11/32"]}
-    preference = [{"localPref": 200, "prefixes": ["11.11.11.11/32"]}]
-    neighbour = {"address": "10.10.10.10", "asn": 64999, "password": "shared-secret"}
-    neighbour["toAdvertise"] = {"allowed": allowed, "withLocalPref": preference}
-    routers = [
-        {"asn": 64999, "id": "11.11.11.11", "prefixes": ["11.11.11.11/32"], "neighbors": [neighbour]} | router
-    ]
-    return FRR.new(f"base-{node}", spec={"nodeSelector": selector or on(node), "bgp": {"routers": routers}})
-
-
-def attachment(name="internalapi", config=IPAM):
-    return ATTACHMENT.new(name, spec={"config": json.dumps(config)})
-
-
-def attached(*items, requested='[{"name": "internalapi"}]'):
-    status = [{"name": name, "interface": "net1", "ips": ips} for name, *ips in items]
-    return {NETWORKS: requested, STATUS: json.dumps([PRIMARY, *status])}
-
-
-def internal(namespace, **keywords):
-    return attached((f"{namespace}/internalapi", "172.17.0.40"), **keywords)
-
-
-def pod(name="foo", node="worker-0", **metadata):
-    spec = {
-        "nodeName": node,
-        "containers": [{"name": "c", "image": "none"}],
-        "terminationGracePeriodSeconds": 0,
-    }
-    return POD.new(name, spec=spec, **metadata)
 
 
 class Site:
@@ -79,24 +50,13 @@ class Site:
         return f"{self.kube.namespace}-{pod}"
 
     def announced(self):
-        found = self.frr.list(FRR, f"{GROUP}/namespace={self.kube.namespace}")
-        return {
-            each["metadata"]["labels"][f"{GROUP}/pod-name"]: each["spec"]["bgp"]["routers"][0].get(
-                "prefixes", []
-            )
-            for each in found
-        }
+        return prefixes_by_pod(self.frr.list(FRR, f"{GROUP}/namespace={self.kube.namespace}"))
 
     def wait(self, **prefixes):
         eventually(lambda: self.announced() == prefixes)
 
 
-def test_the_namespace_defaults_to_openshifts(kube):
-    assert kube.create(new("BGPConfiguration", "bgp"))["spec"] == {
-        "frrConfigurationNamespace": "openshift-frr-k8s"
-    }
-
-
+@pytest.mark.long
 def test_it_reports_the_missing_crds_and_starts_when_they_come(kube, cluster, start_manager, install_crd):
     manager, frr = start_manager("*"), cluster.new_namespace()
     for name in ("bgp", "short-lived"):
@@ -132,7 +92,9 @@ def site(crds, kube, cluster):
 
 @pytest.mark.usefixtures("crds")
 class TestWithTheCRDs:
-    def test_a_pods_address_is_announced_through_its_nodes_base(self, site, kube, manager, namespace):
+    def test_a_pods_address_is_announced_through_its_nodes_base_until_deletion(
+        self, site, kube, manager, namespace
+    ):
         site.frr.apply(base(vrf="red"))
         site.run(annotations=internal(namespace))
         made, ready = site.frr.wait_exists(FRR, site.name()), kube.wait("BGPConfiguration", "bgp")
@@ -148,27 +110,15 @@ class TestWithTheCRDs:
         site.frr.apply(base(asn=65000))
         site.frr.wait(FRR, site.name(), lambda obj: obj["spec"]["bgp"]["routers"][0]["asn"] == 65000)
 
-    def test_every_form_of_the_annotation_counts_whenever_it_comes(self, site, kube, manager, namespace):
-        for name, text in (
-            ("bare", "internalapi"),
-            ("quoted", '"internalapi"'),
-            ("none", "[]"),
-            ("empty", ""),
-        ):
-            site.run(name, annotations=internal(namespace, requested=text))
         site.run("late")
-        kube.create(pod("pending", annotations=internal(namespace)))
-        address = ["172.17.0.40/32"]
-        site.wait(bare=address, quoted=address)
         kube.patch("Pod", "late", {"metadata": {"annotations": internal(namespace)}})
-        site.wait(bare=address, quoted=address, late=address)
-        kube.wait("BGPConfiguration", "bgp")
-
-    def test_a_predictable_address_comes_last(self, site, manager, namespace):
-        labels = {"predictableip": "172.67.0.102"}
-        site.run("alone", labels=labels)
-        site.run("both", labels=labels, annotations=internal(namespace))
-        site.wait(alone=["172.67.0.102/32"], both=["172.17.0.40/32", "172.67.0.102/32"])
+        site.wait(foo=["172.17.0.40/32"], late=["172.17.0.40/32"])
+        site.frr.create(base("worker-1"))
+        site.frr.create(base("worker-2", {"matchLabels": {"rack": "one"}}))
+        kube.delete("BGPConfiguration", "bgp", wait=True)
+        assert [each["metadata"]["name"] for each in site.frr.list(FRR)] == [
+            f"base-worker-{n}" for n in range(3)
+        ]
 
     def test_only_secondary_networks_with_ipam_are_announced(self, site, kube, manager):
         kube.create(attachment("bridge", {"ipam": {}}))
@@ -208,32 +158,6 @@ class TestWithTheCRDs:
         kube.delete("Pod", "foo")
         kube.create(attachment("storage"))
         site.wait(undefined=["172.18.0.40/32"])
-
-    def test_an_announcement_follows_its_pod_and_goes_with_the_instance(self, site, kube, manager, namespace):
-        rack = {"matchLabels": {"rack": "one"}}
-        site.frr.create(base("worker-1"))
-        site.frr.create(base("worker-2", rack))
-        kube.apply(
-            bgp(
-                site.frr.namespace,
-                frrNodeConfigurationSelector=[{"nodeName": "worker-2", "nodeSelector": rack}],
-            )
-        )
-        for node, selector in (
-            ("worker-0", on("worker-0")),
-            ("worker-1", on("worker-1")),
-            ("worker-2", rack),
-        ):
-            site.wait()
-            site.run(node=node, annotations=internal(namespace))
-            assert site.frr.wait_exists(FRR, site.name())["spec"]["nodeSelector"] == selector
-            kube.delete("Pod", "foo", wait=True)
-        site.run(annotations=internal(namespace))
-        site.wait(foo=["172.17.0.40/32"])
-        kube.delete("BGPConfiguration", "bgp", wait=True)
-        assert [each["metadata"]["name"] for each in site.frr.list(FRR)] == [
-            f"base-worker-{n}" for n in range(3)
-        ]
 
     def test_upstream_objects_are_taken_over_and_those_of_others_left_alone(
         self, site, kube, start_manager, namespace

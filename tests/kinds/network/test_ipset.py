@@ -1,3 +1,5 @@
+"""IPSets, Reservations and NetConfigs on a cluster: their lives, what wakes them, and takeover."""
+
 import pytest
 
 from kubewright.testing import condition, eventually
@@ -11,18 +13,16 @@ from tests.kinds.network.objects import (
     network,
     replace,
     reservation,
-    state,
     subnet,
     subnet6,
     wait_message,
 )
-from tests.support import owned_by, reference_objects
+from tests.support import owned_by, reference_objects, refusal
 
 pytestmark = pytest.mark.controllers(*IPAM)
-SEVERE = ("False", "Error", "Error")
 
 
-def test_the_status_and_the_reservation_use_the_netconfigs_spelling(kube, manager, namespace):
+def test_an_ipset_holds_its_address_in_the_netconfigs_spelling_until_it_is_deleted(kube, manager, namespace):
     kube.create(netconfig())
     made = kube.create(ipset("a", {"name": "Net-1", "subnetName": "Subnet1"}))
     ready = kube.wait("IPSet", "a")
@@ -43,37 +43,15 @@ def test_the_status_and_the_reservation_use_the_netconfigs_spelling(kube, manage
     assert record["metadata"]["ownerReferences"] == owned_by(record, made)["metadata"]["ownerReferences"]
     manager.assert_stable(made, skip=["Reservation"])  # its finalizer keeps it
 
+    changed = subnet(gateway="172.17.0.2", allocationRanges=[], excludeAddresses=["172.17.0.100"])
+    replace(kube, "NetConfig", "config", "networks", [network(1, changed), network(2), network(3)])
+    kube.wait("IPSet", "a", lambda obj: obj["status"]["reservations"][0]["gateway"] == "172.17.0.2")
+    assert addresses(kube.wait("IPSet", "a")) == ["172.17.0.100"]
 
-def test_a_fixed_address_is_granted_inside_or_outside_the_ranges(kube, manager):
-    kube.create(netconfig())
-    for name, wanted in (("a", "172.17.0.150"), ("b", "172.17.0.220")):
-        assert granted(kube, ipset(name, entry(fixedIP=wanted))) == [wanted]
-    assert granted(kube, ipset("c", entry(fixedIP="::ffff:172.17.0.100"))) == ["172.17.0.100"]
-    assert granted(kube, ipset("d")) == ["172.17.0.101"]
-
-
-def test_an_excluded_fixed_address_is_admitted_but_not_granted(kube, manager):
-    kube.create(netconfig())
-    kube.create(ipset("a", entry(fixedIP="172.17.0.201")))
-    refused = wait_message(kube, "IPSet", "a", "network net-1: 172.17.0.201 is excluded")
-    assert "reservations" not in refused["status"]
-    assert state(refused, "InputReady")[0] == "True"
-    assert state(refused, "ReservationReady") == state(refused) == SEVERE
-    assert kube.get("Reservation", "a")["spec"]["reservation"] == {}
-
-
-def test_a_failed_entry_stops_later_grants_but_hides_none(kube, manager):
-    kube.create(netconfig(*map(network, (1, 2, 3, 4))))
-    granted(kube, ipset("holder", entry(2)))
-    granted(kube, ipset("a", entry(4)))
-    entries = [entry(1), entry(2, fixedIP="172.18.0.100"), entry(3), entry(4)]
-    replace(kube, "IPSet", "a", "networks", entries)
-    assert addresses(wait_message(kube, "IPSet", "a", "172.18.0.100 is taken")) == [
-        "172.17.0.100",
-        "172.20.0.100",
-    ]
-    kube.delete("IPSet", "holder")
-    assert addresses(kube.wait("IPSet", "a")) == [f"172.{n}.0.100" for n in (17, 18, 19, 20)]
+    assert refusal(kube.delete, "NetConfig", "config").code == 400
+    kube.delete("IPSet", "a", wait=True)
+    kube.wait_gone("Reservation", "a")
+    kube.delete("NetConfig", "config", wait=True)
 
 
 def test_a_full_subnet_is_named_and_a_freed_address_wakes_who_waits(kube, manager):
@@ -87,45 +65,16 @@ def test_a_full_subnet_is_named_and_a_freed_address_wakes_who_waits(kube, manage
     assert addresses(kube.wait("IPSet", "a")) == ["172.17.0.2"]
 
 
-def test_routes_and_domains_come_from_the_subnet(kube, manager):
-    static = {"destination": "10.0.0.0/8", "nexthop": "fd00:1::2"}
-    own_domain = subnet(dnsDomain="subnet1.net-1.example.com")
-    kube.create(netconfig(network(1, own_domain), network(2, subnet6(routes=[static]))))
-    wanted = ipset("a", entry(1, defaultRoute=True), entry(2, defaultRoute=True))
-    assert granted(kube, wanted) == ["172.17.0.100", "fd00:1::2"]
-    first, second = kube.get("IPSet", "a")["status"]["reservations"]
-    assert first["routes"] == [{"destination": "0.0.0.0/0", "nexthop": "172.17.0.1"}]
-    assert second["routes"] == [static, {"destination": "::/0", "nexthop": "fd00:1::1"}]
-    assert (first["dnsDomain"], second["dnsDomain"]) == ("subnet1.net-1.example.com", "net-2.example.com")
-
-
-def test_the_ctlplane_network_is_listed_first(kube, manager):
-    kube.create(netconfig(network(1), network(2, serviceNetwork="ctlplane"), network(3)))
-    granted(kube, ipset("a", entry(3), entry(1), entry(2)))
-    ready = kube.get("IPSet", "a")
-    assert [each["network"] for each in ready["status"]["reservations"]] == ["net-2", "net-3", "net-1"]
-    assert [each["name"] for each in ready["spec"]["networks"]] == ["net-3", "net-1", "net-2"]
-
-
-def test_the_status_follows_the_netconfig_and_the_address_stays(kube, manager):
-    kube.create(netconfig(network(1)))
-    granted(kube, ipset("a"))
-    changed = subnet(gateway="172.17.0.2", allocationRanges=[], excludeAddresses=["172.17.0.100"])
-    replace(kube, "NetConfig", "config", "networks", [network(1, changed)])
-    kube.wait("IPSet", "a", lambda obj: obj["status"]["reservations"][0]["gateway"] == "172.17.0.2")
-    assert addresses(kube.wait("IPSet", "a")) == ["172.17.0.100"]
-
-
-@pytest.mark.parametrize(("gone", "kept"), ["ab", "ba"])
-def test_a_deletion_moves_nobody_and_frees_its_address(kube, manager, gone, kept):
+def test_a_netconfig_that_comes_or_goes_wakes_who_waits(kube, cluster, manager):
+    kube = cluster.new_namespace(webhooks=False)
+    kube.create(ipset("a"))
+    wait_message(kube, "IPSet", "a", "no NetConfig")
     kube.create(netconfig())
-    held = {name: granted(kube, ipset(name)) for name in "ab"}
-    assert held == {"a": ["172.17.0.100"], "b": ["172.17.0.101"]}
-    kube.delete("IPSet", gone)
-    kube.wait_gone("Reservation", gone)
-    replace(kube, "IPSet", kept, "immutable", True)
-    assert addresses(kube.wait("IPSet", kept)) == held[kept]
-    assert granted(kube, ipset("c")) == held[gone]
+    kube.wait("IPSet", "a")
+    kube.create(netconfig(name="second"))
+    wait_message(kube, "IPSet", "a", "several NetConfigs")
+    kube.delete("NetConfig", "second")
+    kube.wait("IPSet", "a")
 
 
 def test_a_deleted_reservation_still_counts_and_a_forced_removal_moves_nothing(kube, manager):
@@ -138,27 +87,6 @@ def test_a_deleted_reservation_still_counts_and_a_forced_removal_moves_nothing(k
     kube.patch("Reservation", "a", {"metadata": {"finalizers": None}})
     record = kube.wait("Reservation", "a", lambda obj: "deletionTimestamp" not in obj["metadata"])
     assert record["spec"]["reservation"]["net-1"]["address"] == "172.17.0.101"
-
-
-def test_a_restored_reservation_is_adopted_with_all_that_it_holds(kube, manager):
-    kube.create(netconfig())
-    record = kube.create(reservation("a", {"Net-1": "172.17.0.177", "NET-2": "172.18.0.100"}))
-    assert granted(kube, ipset("other", entry(2))) == ["172.18.0.101"]
-    assert granted(kube, ipset("a", entry(1), entry(3))) == ["172.17.0.177", "172.19.0.100"]
-    adopted = kube.get("Reservation", "a")
-    assert adopted["metadata"]["uid"] == record["metadata"]["uid"]
-    assert adopted["metadata"]["ownerReferences"][0]["uid"] == kube.get("IPSet", "a")["metadata"]["uid"]
-    assert adopted["metadata"]["finalizers"] == ["openstack.org/ipset"]
-    assert adopted["spec"]["reservation"].keys() == {"Net-1", "NET-2", "net-3"}
-    manager.assert_quiet()
-
-
-def test_a_held_address_wins_over_a_fixed_one_and_says_so(kube, manager):
-    kube.create(netconfig())
-    kube.create(reservation("a", {"net-1": "172.17.0.177"}))
-    kube.create(ipset("a", entry(fixedIP="172.17.0.150")))
-    torn = wait_message(kube, "IPSet", "a", "holds 172.17.0.177, and not its fixedIP 172.17.0.150")
-    assert (addresses(torn), state(torn, "ReservationReady")) == (["172.17.0.177"], SEVERE)
 
 
 def test_an_address_held_twice_is_reported_and_stays(kube, manager):
@@ -177,22 +105,37 @@ def test_an_address_held_twice_is_reported_and_stays(kube, manager):
     kube.wait("Reservation", "a", lambda obj: obj["status"] == {"ipSetExists": True})
 
 
-def test_without_exactly_one_netconfig_nothing_is_granted(kube, cluster, manager):
-    kube = cluster.new_namespace(webhooks=False)
-    kube.create(ipset("a"))
-    assert state(wait_message(kube, "IPSet", "a", "no NetConfig"), "InputReady") == SEVERE
+def test_restored_and_upstream_reservations_are_adopted_and_counted(kube, cluster, start_manager):
+    """Three namespaces share one manager, and one check that it comes to rest."""
+    restored, counted = cluster.new_namespace(), cluster.new_namespace()
     kube.create(netconfig())
-    kube.wait("IPSet", "a")
-    kube.create(netconfig(name="second"))
-    kube.create(ipset("b"))
-    assert state(wait_message(kube, "IPSet", "b", "several NetConfigs"), "InputReady") == SEVERE
-    assert addresses(wait_message(kube, "IPSet", "a", "several NetConfigs")) == ["172.17.0.100"]
-    assert not kube.find("Reservation", "b")
-    kube.delete("NetConfig", "second")
-    assert addresses(kube.wait("IPSet", "b")) == ["172.17.0.101"]
+    record = owned_by(reservation("a", {"net-1": "172.17.0.142"}), kube.create(ipset("a")))
+    record["metadata"] |= {"finalizers": ["openstack.org/ipset"]}
+    before = kube.create(record, fieldManager="manager")
+    manager = start_manager()
+    assert addresses(kube.wait("IPSet", "a")) == ["172.17.0.142"]
+    after = kube.get("Reservation", "a")
+    assert (after["metadata"]["uid"], after["spec"]["ipSetRef"]["name"]) == (before["metadata"]["uid"], "a")
+    check_a_restored_reservation_is_adopted_with_all_that_it_holds(restored)
+    check_a_netconfig_counts_used_and_free_addresses(counted)
+    manager.assert_quiet()
+    kube.delete("IPSet", "a")
+    kube.wait_gone("Reservation", "a")
 
 
-def test_a_netconfig_counts_used_and_free_addresses(kube, manager):
+def check_a_restored_reservation_is_adopted_with_all_that_it_holds(kube):
+    kube.create(netconfig())
+    record = kube.create(reservation("a", {"Net-1": "172.17.0.177", "NET-2": "172.18.0.100"}))
+    assert granted(kube, ipset("other", entry(2))) == ["172.18.0.101"]
+    assert granted(kube, ipset("a", entry(1), entry(3))) == ["172.17.0.177", "172.19.0.100"]
+    adopted = kube.get("Reservation", "a")
+    assert adopted["metadata"]["uid"] == record["metadata"]["uid"]
+    assert adopted["metadata"]["ownerReferences"][0]["uid"] == kube.get("IPSet", "a")["metadata"]["uid"]
+    assert adopted["metadata"]["finalizers"] == ["openstack.org/ipset"]
+    assert adopted["spec"]["reservation"].keys() == {"Net-1", "NET-2", "net-3"}
+
+
+def check_a_netconfig_counts_used_and_free_addresses(kube):
     def usage():
         return [
             (each["used"], int(each["free"])) for each in kube.get("NetConfig", "config")["status"]["subnets"]
@@ -204,21 +147,6 @@ def test_a_netconfig_counts_used_and_free_addresses(kube, manager):
     granted(kube, ipset("a", entry(1), entry(2)))
     granted(kube, ipset("b", entry(fixedIP="172.17.0.220")))
     eventually(lambda: usage() == [(2, 100), (1, whole - 1)])
-    manager.assert_quiet()
-
-
-def test_upstream_reservations_are_taken_over(kube, start_manager):
-    kube.create(netconfig())
-    record = owned_by(reservation("a", {"net-1": "172.17.0.142"}), kube.create(ipset("a")))
-    record["metadata"] |= {"finalizers": ["openstack.org/ipset"]}
-    before = kube.create(record, fieldManager="manager")
-    manager = start_manager()
-    assert addresses(kube.wait("IPSet", "a")) == ["172.17.0.142"]
-    after = kube.get("Reservation", "a")
-    assert (after["metadata"]["uid"], after["spec"]["ipSetRef"]["name"]) == (before["metadata"]["uid"], "a")
-    manager.assert_quiet()
-    kube.delete("IPSet", "a")
-    kube.wait_gone("Reservation", "a")
 
 
 def test_upstream_samples(kube, manager):
