@@ -2,10 +2,8 @@ import contextlib
 
 import pytest
 
-from kubewright import Kind, NotFound
-from tests.kinds.whisk.support import Installation
-
-_DEFAULT = {"storageclass.kubernetes.io/is-default-class": "true"}
+from kubewright import NotFound
+from tests.kinds.whisk.support import ISSUER_CRD, Installation, classes
 
 
 @pytest.fixture
@@ -14,13 +12,7 @@ def platform(cluster):
     kube, node = cluster.kube, cluster.node.name
 
     def dress(labels=None, ingress="nginx", *, expands=True):
-        storage = Kind("storage.k8s.io/v1", "StorageClass").new(
-            "standard", annotations=_DEFAULT, provisioner="example.com/disks", allowVolumeExpansion=expands
-        )
-        classes = Kind("networking.k8s.io/v1", "IngressClass").new(
-            ingress, spec={"controller": "example.com/in"}
-        )
-        for obj in (storage, classes):
+        for obj in classes(ingress, expands=expands):
             undo.callback(cluster.purge, [kube.create(obj)])
         if labels:
             kube.patch("Node", node, {"metadata": {"labels": labels}})
@@ -55,3 +47,8 @@ def manager(manager, api_warnings):
 
     manager.proxy.intercept(note, is_write=True)
     return manager
+
+
+@pytest.fixture
+def cert_manager(install_crd):
+    install_crd(ISSUER_CRD)

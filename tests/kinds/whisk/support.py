@@ -5,7 +5,8 @@ import json
 
 import pytest
 
-from kubewright import secret_data
+from controllers.common.kinds import POD, STATEFUL_SET
+from kubewright import Kind, secret_data
 from kubewright.model.merge import merge_patch
 from kubewright.testing import is_ready
 from kubewright.text.yamlio import read_objects
@@ -16,10 +17,13 @@ KIND, EKS = {"nuvolaris.io/kube": "kind"}, {"alpha.eksctl.io/cluster-name": "one
 K3S = {"node.kubernetes.io/instance-type": "k3s"}
 ISSUER_CRD = open_crd("cert-manager.io", "v1", "ClusterIssuer", "clusterissuers", "Cluster")
 MIDDLEWARE_CRD = open_crd("traefik.io", "v1alpha1", "Middleware", "middlewares")
+OLD_MIDDLEWARE_CRD = open_crd("traefik.containo.us", "v1alpha1", "Middleware", "middlewares")
 ROUTE_CRD = open_crd("route.openshift.io", "v1", "Route", "routes")
 (_SAMPLE,) = read_objects(ROOT / "config/samples/nuvolaris_v1_whisk.yaml")
 KEYS = _SAMPLE["spec"]["openwhisk"]["namespaces"]
 TLS = {"acme-registered-email": "admin@example.com", "acme-server-url": "https://acme.example.com/directory"}
+ISSUER = "letsencrypt-issuer"
+DISK = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "10Gi"}}}
 PATIENCE = 120
 
 controllers = pytest.mark.controllers("whisk")
@@ -60,11 +64,78 @@ def container(workload):
     return workload["spec"]["template"]["spec"]["containers"][0]
 
 
-class Installation:
-    """The Whisk of a namespace."""
+def classes(ingress="nginx", *, expands=True):
+    """A default StorageClass and an IngressClass."""
+    default = {"storageclass.kubernetes.io/is-default-class": "true"}
+    return [
+        Kind("storage.k8s.io/v1", "StorageClass").new(
+            "standard", annotations=default, provisioner="example.com/disks", allowVolumeExpansion=expands
+        ),
+        Kind("networking.k8s.io/v1", "IngressClass").new(ingress, spec={"controller": "example.com/in"}),
+    ]
+
+
+def action_pod():
+    spec = {"containers": [{"name": "action", "image": "none"}]}
+    return POD.new("action", labels={"user-action-pod": "true"}, spec=spec)
+
+
+def upstream_workload(name, labels, claim=None, **server):
+    pod = {"containers": [{"name": name, "image": "old", **server}]}
+    spec = {"serviceName": "old", "selector": {"matchLabels": labels}}
+    spec["template"] = {"metadata": {"labels": labels}, "spec": pod}
+    spec["volumeClaimTemplates"] = [{"metadata": {"name": claim}, "spec": DISK}] if claim else []
+    return STATEFUL_SET.new(name, labels=labels, spec=spec)
+
+
+def upstream_postgres(index, role):
+    labels = {"app": "nuvolaris-postgres", "index": str(index), "replicationRole": role}
+    return upstream_workload(f"nuvolaris-postgres-{index}", labels, "postgres-db")
+
+
+class View:
+    """Reads an installation through a subclass's `get(kind, name)` and `list(kind)`."""
+
+    def names(self, kind):
+        return {each["metadata"]["name"] for each in self.list(kind)}
+
+    def secret(self, name):
+        return decoded(self.get("Secret", name))
+
+    def settings(self, program):
+        return json.loads(self.secret(f"{program}-settings")["settings.json"])
+
+    @property
+    def states(self):
+        return self.get("Whisk", NAME)["status"]["whisk_create"]
+
+    @property
+    def published(self):
+        annotations = self.get("ConfigMap", "config")["metadata"].get("annotations", {})
+        return {key: value for key, value in annotations.items() if not key.startswith("kubewright.io/")}
+
+    @property
+    def templates(self):
+        """The pod template of each long-running workload."""
+        workloads = self.list("StatefulSet") + self.list("Deployment")
+        return {each["metadata"]["name"]: each["spec"]["template"] for each in workloads}
+
+    @property
+    def hosts(self):
+        return {each["metadata"]["name"]: each["spec"]["rules"][0]["host"] for each in self.list("Ingress")}
+
+
+class Installation(View):
+    """The Whisk of a namespace, on the cluster."""
 
     def __init__(self, kube):
         self.kube = kube
+
+    def get(self, kind, name):
+        return self.kube.get(kind, name)
+
+    def list(self, kind):
+        return self.kube.list(kind)
 
     def create(self, obj, until=is_ready):
         self.kube.create(obj)
@@ -76,36 +147,6 @@ class Installation:
 
     def wait(self, until=is_ready):
         return self.kube.wait("Whisk", NAME, until, PATIENCE)
-
-    def names(self, kind):
-        return {each["metadata"]["name"] for each in self.kube.list(kind)}
-
-    def secret(self, name):
-        return decoded(self.kube.get("Secret", name))
-
-    def settings(self, program):
-        return json.loads(self.secret(f"{program}-settings")["settings.json"])
-
-    @property
-    def states(self):
-        return self.kube.get("Whisk", NAME)["status"]["whisk_create"]
-
-    @property
-    def published(self):
-        annotations = self.kube.get("ConfigMap", "config")["metadata"].get("annotations", {})
-        return {key: value for key, value in annotations.items() if not key.startswith("kubewright.io/")}
-
-    @property
-    def templates(self):
-        """The pod template of each long-running workload."""
-        workloads = self.kube.list("StatefulSet") + self.kube.list("Deployment")
-        return {each["metadata"]["name"]: each["spec"]["template"] for each in workloads}
-
-    @property
-    def hosts(self):
-        return {
-            each["metadata"]["name"]: each["spec"]["rules"][0]["host"] for each in self.kube.list("Ingress")
-        }
 
 
 def states(**wanted):

@@ -1,12 +1,10 @@
+"""What the webhook refuses and warns of, in memory."""
+
 import pytest
 
-from tests.kinds.whisk.support import KEYS, NAME, TLS, edited, everything, lean, only, reference
-from tests.support import fields, refusal
-
-ADMITTED = [
-    *("eks-whisk", "generic-whisk", "k3s-whisk-full", "kind-whisk", "kind-whisk-full", "kind-whisk-minimal"),
-    *("kind-whisk-slim", "lks-whisk-full", "microk8s-whisk"),
-]
+from kubewright.testing import admit
+from tests.kinds.whisk.support import KEYS, TLS, edited, everything, lean, only, reference
+from webhooks.whisk.whisk import WhiskWebhook
 
 
 def limits(name, low, usual, high):
@@ -25,16 +23,10 @@ def registry(**changed):
     return {"components": {"registry": True}, "registry": block}
 
 
-def test_upstream_samples_are_admitted_or_refused_for_their_fault(kube):
-    for name in ADMITTED:
-        assert kube.create(reference(name), dryRun="All")
-    for name, field in {
-        "invalid-k3s-minimal": "spec.minio.admin",
-        "invalid-whisk": "spec.postgres.admin.replica-password",
-        "openshift-whisk-full": "spec.nuvolaris.apihost",
-    }.items():
-        assert field in fields(refusal(kube.create, reference(name)))
-    assert kube.create(reference("openshift-whisk-full", nuvolaris={"apihost": "api.example.test"}))
+async def faults(obj, **options):
+    result = await admit(WhiskWebhook, obj, **options)
+    assert result.code == 422, result
+    return result.fields
 
 
 DENIALS = [
@@ -45,8 +37,6 @@ DENIALS = [
     ("configs.limits.memory", limits("memory", "512m", "256m", "2048m")),
     ("openwhisk.namespaces.nuvolaris", {"openwhisk": {"namespaces": {"nuvolaris": "abc:def"}}}),
     ("couchdb.volume-size", {"couchdb": {"volume-size": 5}}),
-    ("components", {"components": None}),
-    ("components.monitoring", {"components": {"monitoring": "yes"}}),
     ("components.quota", {"components": {"quota": True}}),
     ("couchdb", {"couchdb": None}),
     ("couchdb.port", {"couchdb": {"port": 65536}}),
@@ -61,7 +51,6 @@ DENIALS = [
     ("nuvolaris.ingresslb", {"nuvolaris": {"ingresslb": "nginx"}}),
     ("redis.default.password", {"redis": {"default": {"password": ""}}}),
     ("redis.nuvolaris.password", {"redis": {"nuvolaris": {"password": "two\nlines"}}}),
-    ("registry.mode", registry(mode="remote")),
     ("registry.hostname", registry(mode="external")),
     ("tls", {"components": {"tls": True}}),
     ("tls.acme-server-url", {"components": {"tls": True}, "tls": TLS | {"acme-server-url": "http://acme"}}),
@@ -70,48 +59,35 @@ DENIALS = [
 ]
 
 
-@pytest.mark.parametrize("make", [lean, lambda: reference("kind-whisk-minimal")], ids=["ours", "upstream"])
-def test_a_bad_edit_is_denied_with_its_path(kube, make):
-    kube.create(make())
-    for path, change in DENIALS[: None if make is lean else 7]:
-        assert f"spec.{path}" in fields(refusal(kube.patch, "Whisk", NAME, {"spec": change})), change
+@pytest.mark.parametrize(("path", "change"), DENIALS)
+async def test_a_bad_edit_is_denied_with_its_path(path, change):
+    assert f"spec.{path}" in await faults(lean(**change), old=lean())
 
 
-def test_all_faults_are_reported_at_once_and_no_secret_is_echoed(kube):
-    keys = {"namespaces": {"nuvolaris": "top-secret:key"}}
-    error = refusal(kube.create, lean(openwhisk=keys, redis={"volume-size": 0}, components={"kafka": True}))
-    assert set(fields(error)) == {
-        *("spec.openwhisk.namespaces.nuvolaris", "spec.redis.volume-size", "spec.components.kafka")
-    }
-    assert "top-secret" not in str(error.status)
+async def test_a_bad_edit_of_an_upstream_sample_is_denied_with_its_path():
+    old = reference("kind-whisk-minimal")
+    for path, change in DENIALS[:7]:
+        assert f"spec.{path}" in await faults(edited(old, **change), old=old), change
 
 
-def test_unused_blocks_are_not_checked_and_nothing_is_added_or_lost(kube):
-    extra = {"etcd": {"replicas": "many"}, "s3": {"bucket": 1}, "scheduler": {"schedule": "never"}}
-    obj = lean(**extra, components={"cosi": True, "tls": True}, nuvolaris={"kube": "kind"})
-    assert kube.create(obj)["spec"] == obj["spec"]
+async def test_mongodb_satisfies_quota_and_a_registry_may_have_a_port():
+    obj = edited(only("mongodb", "quota"), **registry(mode="external", hostname="registry.example.com:5000"))
+    assert (await admit(WhiskWebhook, obj)).allowed
 
 
-def test_mongodb_satisfies_quota_and_a_registry_may_have_a_port(kube):
-    obj = only("mongodb", "quota")
-    assert kube.create(edited(obj, **registry(mode="external", hostname="registry.example.com:5000")))
+async def test_a_namespace_holds_one_whisk():
+    assert await faults(lean() | {"metadata": {"name": "second"}}, given=[lean()]) == ["metadata.namespace"]
 
 
-def test_a_namespace_holds_one_whisk(kube):
-    kube.create(lean())
-    assert fields(refusal(kube.create, lean() | {"metadata": {"name": "second"}})) == ["metadata.namespace"]
+async def test_an_explicit_storage_class_stays():
+    fast, slow = lean(nuvolaris={"storageclass": "fast"}), lean(nuvolaris={"storageclass": "slow"})
+    assert (await admit(WhiskWebhook, fast, old=lean())).allowed
+    assert await faults(slow, old=fast) == ["spec.nuvolaris.storageclass"]
 
 
-def test_an_explicit_storage_class_stays(kube):
-    kube.create(lean())
-    kube.patch("Whisk", NAME, {"spec": {"nuvolaris": {"storageclass": "fast"}}})
-    change = {"spec": {"nuvolaris": {"storageclass": "slow"}}}
-    assert fields(refusal(kube.patch, "Whisk", NAME, change)) == ["spec.nuvolaris.storageclass"]
-
-
-def test_pitfalls_are_warned_of(kube):
-    kube.create(lean(), dryRun="All")
-    assert kube.warnings == []
+async def test_pitfalls_are_warned_of():
+    plain = await admit(WhiskWebhook, lean())
+    assert (plain.allowed, plain.warnings) == (True, [])
     postgres = {"admin": {"password": "a", "replica-password": "b"}, "nuvolaris": {"password": "c"}}
     obj = everything(
         components={"cosi": True},
@@ -123,10 +99,11 @@ def test_pitfalls_are_warned_of(kube):
         configs=limits("memory", "1m", "1m", "4G")["configs"]
         | {"invoker": {"replicas": 2, "containerPool": {"userMemory": "2048m"}}},
     )
-    kube.create(obj)
+    result = await admit(WhiskWebhook, obj)
+    assert result.allowed, result.message
     for words in (
         *("components.cosi", "nuvolaris.kube", "misspelling", "spec.kafka is absent", "exceeds userMemory"),
         *("several invokers", "even number", "ever promoted", "no replica to promote", "Milvus", "${NAME}"),
     ):
-        assert any(words in warning for warning in kube.warnings), words
-    assert max(map(len, kube.warnings)) < 120
+        assert any(words in warning for warning in result.warnings), words
+    assert max(map(len, result.warnings)) < 120

@@ -14,12 +14,6 @@ from controllers.whisk.images import image
 from controllers.whisk.publishing import KEYS, WITH_PASSWORDS
 from programs.whisk import cron
 
-SCHEDULES = {
-    **dict.fromkeys(["@hourly", "*/10 * * * *", "00 0-23/2 ? jan,JUL mon-fri", "5/15 * 31 12 0"], True),
-    **dict.fromkeys(["61 * * * *", "* * * *", "* * * * * *", "*/0 * * * *", "5-1 * * * *"], False),
-    **dict.fromkeys(["* * L * *", "* * * * 7", "* * 0 * *", "@reboot", "1,,2 * * * *"], False),
-}
-
 
 def test_every_switch_has_a_component_that_comes_after_all_it_needs():
     names = [each.name for each in COMPONENTS]
@@ -28,21 +22,6 @@ def test_every_switch_has_a_component_that_comes_after_all_it_needs():
         assert set(each.needs) <= set(names[:index])
         assert {name for group in rules.NEEDS.get(each.name, ()) for name in group} <= set(each.needs)
     assert WITH_PASSWORDS <= KEYS
-
-
-def test_a_schedule_is_valid_exactly_when_the_api_server_takes_it(kube):
-    pod = {"restartPolicy": "Never", "containers": [{"name": "main", "image": "none"}]}
-    for schedule, valid in SCHEDULES.items():
-        spec = {"schedule": schedule, "jobTemplate": {"spec": {"template": {"spec": pod}}}}
-        job = {"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": "probe"}, "spec": spec}
-        assert (notation.check_schedule(schedule) is None) == valid, schedule
-        if valid:
-            kube.create(job, dryRun="All")
-            start, end = cron.interval(schedule, datetime(2026, 3, 1, tzinfo=UTC))
-            assert start < end
-        elif schedule != "1,,2 * * * *":
-            with pytest.raises(Exception, match=r"spec\.schedule"):
-                kube.create(job, dryRun="All")
 
 
 def test_sizes_and_durations_are_read_by_value():

@@ -1,27 +1,20 @@
 """Taking over what the upstream operator, its installer and Kubegres have left."""
 
-from controllers.common.kinds import CLAIM, CONFIG_MAP, JOB, SERVICE, SERVICE_ACCOUNT, STATEFUL_SET
+from controllers.common.kinds import CLAIM, CONFIG_MAP, JOB, SERVICE, SERVICE_ACCOUNT
 from controllers.whisk.kinds import INGRESS
-from kubewright.testing import condition
-from tests.kinds.whisk.support import NAME, container, controllers, lean, only, states
+from tests.kinds.whisk.support import (
+    DISK,
+    NAME,
+    container,
+    controllers,
+    lean,
+    upstream_postgres,
+    upstream_workload,
+)
 from tests.support import owned_by, secret
 
 pytestmark = controllers
 KOPF = "kopf.zalando.org/KopfFinalizerMarker"
-DISK = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "10Gi"}}}
-
-
-def workload(name, labels, claim=None, **server):
-    pod = {"containers": [{"name": name, "image": "old", **server}]}
-    spec = {"serviceName": "old", "selector": {"matchLabels": labels}}
-    spec["template"] = {"metadata": {"labels": labels}, "spec": pod}
-    spec["volumeClaimTemplates"] = [{"metadata": {"name": claim}, "spec": DISK}] if claim else []
-    return STATEFUL_SET.new(name, labels=labels, spec=spec)
-
-
-def postgres(index, role):
-    labels = {"app": "nuvolaris-postgres", "index": str(index), "replicationRole": role}
-    return workload(f"nuvolaris-postgres-{index}", labels, "postgres-db")
 
 
 def test_an_upstream_installation_keeps_its_objects_claims_and_passwords(whisk, kube, start_manager):
@@ -33,15 +26,15 @@ def test_an_upstream_installation_keeps_its_objects_claims_and_passwords(whisk, 
     passwords = {"superUserPassword": "old-super", "nuvolarisUserPassword": "old-user"}
     backend = {"service": {"name": "controller", "port": {"number": 3233}}}
     owned = [
-        workload("couchdb", {"app": "nuvolaris-couchdb"}, "couchdb-pvc"),
-        workload("controller", {"name": "controller"}, env=plain),
-        workload("seaweedfs", {"app": "seaweedfs"}),
+        upstream_workload("couchdb", {"app": "nuvolaris-couchdb"}, "couchdb-pvc"),
+        upstream_workload("controller", {"name": "controller"}, env=plain),
+        upstream_workload("seaweedfs", {"app": "seaweedfs"}),
         SERVICE.new("redis", spec={"type": "NodePort", "selector": {"name": "redis"}, "ports": ports}),
         CLAIM.new("seaweedfs-pvc", spec=DISK),
         secret("postgres-nuvolaris-secret", passwords),
     ]
     unowned = [
-        postgres(1, "primary"),
+        upstream_postgres(1, "primary"),
         INGRESS.new("apihost", spec={"defaultBackend": backend}),
         CONFIG_MAP.new(
             "config", annotations={"redis_password": "old-redis", "milvus_host": "stale", "own": "1"}
@@ -74,11 +67,3 @@ def test_an_upstream_installation_keeps_its_objects_claims_and_passwords(whisk, 
     assert kube.get("ServiceAccount", "nuvolaris-openwhisk-core") == kept[-1]
     assert not kube.find("ConfigMap", "redis-cm")
     manager.assert_quiet()
-
-
-def test_postgres_is_left_alone_after_a_failover(whisk, kube, manager):
-    promoted = kube.create(postgres(2, "primary"))
-    refused = whisk.create(only("postgres", "redis"), states(postgres="error", redis="on"))
-    assert "the primary is nuvolaris-postgres-2" in condition(refused)["message"]
-    assert kube.get("StatefulSet", "nuvolaris-postgres-2")["spec"] == promoted["spec"]
-    assert not kube.find("StatefulSet", "nuvolaris-postgres-1")
