@@ -1,12 +1,26 @@
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 import pytest
 
 from dev.rabbitmq import Management
-from kubewright import ApiError
-from kubewright.project.registry import Project
-from kubewright.testing import eventually
-from tests.kinds.rabbitmq.helpers import rabbitmq
+from tests.kinds.rabbitmq.helpers import rabbitmq, ready_status
+from tests.kinds.rabbitmq.world import World
+
+
+@pytest.fixture
+def world():
+    return World()
+
+
+@pytest.fixture
+def stand_in(world):
+    """The management API of a RabbitMq named rabbitmq, which is ready in `world` and gets no passes."""
+    del world.controllers["RabbitMq"]
+    with Management() as running:
+        account = running.secret("rabbitmq")
+        account["stringData"] |= {"host": "rabbitmq.default.svc", "port": "5672"}
+        world.create(account, rabbitmq() | {"status": ready_status()})
+        yield running
 
 
 @pytest.fixture
@@ -23,30 +37,6 @@ def broker(kube, management, manager):
     kube.create(rabbitmq())
     kube.wait("RabbitMq", "rabbitmq")
     return management
-
-
-@pytest.fixture
-def without_admission(cluster, project, kube):
-    """A context in which the webhooks are not in force."""
-
-    def admits(obj):
-        try:
-            return bool(kube.create(obj, dryRun="All"))
-        except ApiError:
-            return False
-
-    @contextmanager
-    def switched_off():
-        refused = rabbitmq("with.dot", containerImage="image")
-        cluster.install_webhooks(Project(project.name, project.root, []))
-        try:
-            eventually(lambda: admits(refused))
-            yield
-        finally:
-            cluster.install_webhooks(project, cluster.webhook_port)
-            eventually(lambda: not admits(refused))
-
-    return switched_off
 
 
 @pytest.fixture

@@ -4,6 +4,8 @@ from kubewright.testing import condition
 CONTROLLERS = ("rabbitmq", "rabbitmqvhost", "rabbitmquser", "rabbitmqpolicy", "transporturl")
 CERTIFICATE = {"tls.crt": "certificate", "tls.key": "private key", "ca.crt": "authority"}
 EVERYTHING = {"configure": ".*", "write": ".*", "read": ".*"}
+SERVERS = "StatefulSet", "rabbitmq-server"
+FIXED, CONSUMER = "rabbitmq-transport-url-t", "openstack.org/nova-transport-consumer"
 
 
 def _new(kind, name, spec):
@@ -23,6 +25,33 @@ vhost, user, transport = map(_dependant, ("RabbitMQVhost", "RabbitMQUser", "Tran
 
 def policy(name_, /, **spec):
     return _dependant("RabbitMQPolicy")(name_, **{"pattern": ".*", "definition": {"max-length": 5}} | spec)
+
+
+def ready_status(name="rabbitmq"):
+    """As much of a ready RabbitMq's status as its dependants look at."""
+    reference = {"name": f"{name}-default-user", "namespace": "default", "keys": {}}
+    return {"readyCount": 1, "queueType": "Quorum", "defaultUser": {"secretReference": reference}}
+
+
+def their_servers():
+    labels = {"app.kubernetes.io/name": "rabbitmq"}
+    pod = {
+        "initContainers": [{"name": name, "image": "old"} for name in ("wipe-data", "setup-container")],
+        "containers": [{"name": "rabbitmq", "image": "old"}],
+    }
+    claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    spec = {
+        "serviceName": "rabbitmq-nodes",
+        "podManagementPolicy": "Parallel",
+        "selector": {"matchLabels": labels},
+        "template": {"metadata": {"labels": labels}, "spec": pod},
+        "volumeClaimTemplates": [{"metadata": {"name": "persistence"}, "spec": claim}],
+    }
+    return Kind("apps/v1", "StatefulSet").new("rabbitmq-server", spec=spec)
+
+
+def users(broker):
+    return {path[1] for path in broker.objects if path[0] == "users"}
 
 
 def values(kube, secret):

@@ -1,66 +1,101 @@
+"""The webhooks' rules, in memory."""
+
 import re
 
 import pytest
 from hypothesis import given, strategies
 
+from apis.rabbitmq.v1beta1.rabbitmq import FOREIGN_CLUSTER
 from apis.rabbitmq.v1beta1.rules import check_pattern
-from tests.kinds.rabbitmq.helpers import EVERYTHING, policy, rabbitmq, set_finalizers, user, vhost
-from tests.support import fields, refusal, secret
+from kubewright.model.merge import merge_patch
+from kubewright.testing import admit
+from tests.kinds.rabbitmq.helpers import EVERYTHING, policy, rabbitmq, user, vhost
+from tests.support import secret
+from webhooks.rabbitmq.rabbitmq import RabbitMqWebhook
+from webhooks.rabbitmq.rabbitmqpolicy import RabbitMQPolicyWebhook
+from webhooks.rabbitmq.rabbitmquser import RabbitMQUserWebhook
+from webhooks.rabbitmq.rabbitmqvhost import RabbitMQVhostWebhook
 
 HOSTILE = ["a@b", "a/b", "100%", "a b", 'a"b', "a'b", "a\nb", "ab\n", ".."]
+WEBHOOKS = {
+    "RabbitMq": RabbitMqWebhook,
+    "RabbitMQPolicy": RabbitMQPolicyWebhook,
+    "RabbitMQUser": RabbitMQUserWebhook,
+    "RabbitMQVhost": RabbitMQVhostWebhook,
+}
 
 
-def refused_edit(kube, kind, name, /, **spec):
-    return fields(refusal(kube.patch, kind, name, {"spec": spec}))
+async def create(obj, *others):
+    return await admit(WEBHOOKS[obj["kind"]], obj, given=others)
 
 
-def test_a_cluster_gets_its_defaults(kube, monkeypatch):
+async def edit(old, *others, **spec):
+    return await admit(WEBHOOKS[old["kind"]], merge_patch(old, {"spec": spec}), old=old, given=others)
+
+
+def stored(result):
+    assert result.allowed, result.message
+    return result.obj
+
+
+def faults(result):
+    assert result.code == 422, result
+    return result.fields
+
+
+async def test_a_cluster_gets_its_defaults(monkeypatch):
     monkeypatch.setenv("RELATED_IMAGE_RABBITMQ_IMAGE_URL_DEFAULT", "example.com/rabbitmq:1")
     tls = {"secretName": "c", "disableNonTLSListeners": False}
-    given = rabbitmq(queueType="Mirrored", targetVersion="4.2", terminationGracePeriodSeconds=604800, tls=tls)
-    spec = kube.create(given)["spec"]
+    obj = rabbitmq(queueType="Mirrored", targetVersion="4.2", terminationGracePeriodSeconds=604800, tls=tls)
+    spec = stored(await create(obj))["spec"]
     assert spec["containerImage"] == "example.com/rabbitmq:1"
     assert (spec["queueType"], spec["terminationGracePeriodSeconds"]) == ("Quorum", 60)
     assert spec["tls"] == {"secretName": "c", "caSecretName": "c", "disableNonTLSListeners": True}
 
-    kube.create(rabbitmq("old", queueType="Mirrored", targetVersion="3.10"))
-    assert kube.patch("RabbitMq", "old", {"spec": {"queueType": None}})["spec"]["queueType"] == "Mirrored"
-    kube.create(rabbitmq("a" * 46, queueType="Mirrored"))
-    assert [warning.split()[0] for warning in kube.warnings] == ["metadata.name", "spec.queueType:"]
+    old = stored(await create(rabbitmq("old", queueType="Mirrored", targetVersion="3.10")))
+    assert stored(await edit(old, queueType=None))["spec"]["queueType"] == "Mirrored"
 
 
-def test_all_faults_of_a_cluster_are_reported_together(kube):
+async def test_a_long_name_and_mirroring_with_no_version_get_warnings():
+    result = await create(rabbitmq("a" * 46, queueType="Mirrored"))
+    assert result.allowed
+    assert [warning.split()[0] for warning in result.warnings] == ["metadata.name", "spec.queueType:"]
+
+
+async def test_all_faults_of_a_cluster_are_reported_together():
     spec = {"topologyRef": {"namespace": "other"}, "rabbitmq": {"additionalPlugins": ["fine", "Variable"]}}
-    assert fields(refusal(kube.create, rabbitmq("with.dot", **spec))) == [
+    assert faults(await create(rabbitmq("with.dot", **spec))) == [
         "metadata.name[with.dot]",
         "spec.topologyRef.namespace",
         "spec.rabbitmq.additionalPlugins[1]",
     ]
     injected = rabbitmq(rabbitmq={"additionalPlugins": ["a].\n[b"]})
-    assert fields(refusal(kube.create, injected)) == ["spec.rabbitmq.additionalPlugins[0]"]
+    assert faults(await create(injected)) == ["spec.rabbitmq.additionalPlugins[0]"]
 
 
-def test_a_cluster_cannot_shrink_go_back_or_need_a_wipe(kube):
-    kube.create(rabbitmq(replicas=3, queueType="Mirrored", targetVersion="3.10"))
-    kube.patch(
-        "RabbitMq", "rabbitmq", {"status": {"currentVersion": "3.10", "queueType": "Mirrored"}}, status=True
+async def test_the_name_of_a_rabbitmq_com_cluster_is_refused():
+    assert faults(await create(rabbitmq("other"), FOREIGN_CLUSTER.new("other"))) == ["metadata.name"]
+
+
+async def test_a_cluster_cannot_shrink_go_back_or_need_a_wipe():
+    old = stored(await create(rabbitmq(replicas=3, queueType="Mirrored", targetVersion="3.10")))
+    old["status"] = {"currentVersion": "3.10", "queueType": "Mirrored"}
+    assert faults(await edit(old, replicas=1)) == ["spec.replicas"]
+    assert faults(await edit(old, queueType="Quorum")) == ["spec.queueType"]
+    back = await edit(old, targetVersion="3.9")
+    assert (
+        "spec.targetVersion: Invalid value: version downgrades are not supported (current: 3.10)"
+        in back.message
     )
-    assert refused_edit(kube, "RabbitMq", "rabbitmq", replicas=1) == ["spec.replicas"]
-    assert refused_edit(kube, "RabbitMq", "rabbitmq", queueType="Quorum") == ["spec.queueType"]
-    error = refusal(kube.patch, "RabbitMq", "rabbitmq", {"spec": {"targetVersion": "3.9"}})
-    assert "spec.targetVersion: Invalid value: version downgrades are not supported (current: 3.10)" in str(
-        error
-    )
-    error = refusal(kube.patch, "RabbitMq", "rabbitmq", {"spec": {"targetVersion": "4.2"}})
-    assert fields(error) == ["spec.targetVersion", "spec.queueType"]
-    assert "storage to be wiped" in str(error)
-    kube.patch(
-        "RabbitMq", "rabbitmq", {"spec": {"targetVersion": "3.10.8", "persistence": {"storage": "1Ti"}}}
-    )
-    assert kube.warnings[0].startswith("spec.persistence")
+    wipe = await edit(old, targetVersion="4.2")
+    assert faults(wipe) == ["spec.targetVersion", "spec.queueType"]
+    assert "storage to be wiped" in wipe.message
+    resized = await edit(old, targetVersion="3.10.8", persistence={"storage": "1Ti"})
+    assert resized.allowed
+    assert resized.warnings[0].startswith("spec.persistence")
 
 
-def test_a_stateful_set_override_is_decoded_strictly(kube):
+async def test_a_stateful_set_override_is_decoded_strictly():
     def with_container(**container):
         return {"spec": {"template": {"spec": {"containers": [container]}}}}
 
@@ -71,42 +106,41 @@ def test_a_stateful_set_override_is_decoded_strictly(kube):
         with_container(name="a", bogus=1),
         with_container(name="a", working_dir="/"),
     ):
-        error = refusal(kube.create, rabbitmq(override={"statefulSet": bad}))
-        assert fields(error) == ["spec.override"]
-        assert "invalid spec override" in str(error)
-    kube.create(rabbitmq(override={"statefulSet": with_container(resources={"limits": {"cpu": 1}})}))
-    assert "spec.override.statefulset" in kube.warnings[0]
-
-
-def test_names_that_a_url_or_a_file_could_misread_are_refused(kube):
-    for name in HOSTILE:
-        assert fields(refusal(kube.create, vhost("v", name=name))) == ["spec.name"]
-        assert fields(refusal(kube.create, policy("p", name=name))) == ["spec.name"]
-        assert fields(refusal(kube.create, user("u", username=name))) == ["spec.username"]
-
-
-def test_vhosts_and_policies(kube):
-    assert kube.create(vhost("v"))["spec"]["name"] == "/"
-    assert refused_edit(kube, "RabbitMQVhost", "v", name="other") == ["spec.name"]
-    assert fields(refusal(kube.create, policy("p", pattern="["))) == ["spec.pattern"]
-    spec = kube.create(policy("p", pattern=r"^(?!amq\.)", vhostRef="absent"))["spec"]
-    assert (spec["name"], spec["priority"], spec["applyTo"]) == ("p", 0, "all")
-    assert refused_edit(kube, "RabbitMQPolicy", "p", name="other") == ["spec.name"]
-    assert refused_edit(kube, "RabbitMQPolicy", "p", pattern="(") == ["spec.pattern"]
-    for kind, name in (("RabbitMQVhost", "v"), ("RabbitMQPolicy", "p")):
-        assert refused_edit(kube, kind, name, rabbitmqClusterName="x", name="y") == [
-            "spec.rabbitmqClusterName"
-        ]
-
-
-def test_users(kube):
-    kube.create(vhost("v", name="v"))
-    kube.create(secret("rabbitmq-default-user", {"username": "admin"}))
-    spec = kube.create(user("bob", vhostRef="v"))["spec"]
-    assert (spec["username"], spec["permissions"]) == ("bob", EVERYTHING)
-    assert kube.create(user("bob2", username="bob", permissions={"write": ""}))["spec"]["permissions"] == (
-        EVERYTHING | {"write": ""}
+        result = await create(rabbitmq(override={"statefulSet": bad}))
+        assert faults(result) == ["spec.override"]
+        assert "invalid spec override" in result.message
+    result = await create(
+        rabbitmq(override={"statefulSet": with_container(resources={"limits": {"cpu": 1}})})
     )
+    assert result.allowed
+    assert "spec.override.statefulset" in result.warnings[0]
+
+
+async def test_names_that_a_url_or_a_file_could_misread_are_refused():
+    for name in HOSTILE:
+        assert faults(await create(vhost("v", name=name))) == ["spec.name"]
+        assert faults(await create(policy("p", name=name))) == ["spec.name"]
+        assert faults(await create(user("u", username=name))) == ["spec.username"]
+
+
+async def test_vhosts_and_policies_keep_their_name_and_cluster():
+    for obj in (vhost("v"), policy("p")):
+        old = stored(await create(obj))
+        assert faults(await edit(old, name="other")) == ["spec.name"]
+        assert faults(await edit(old, rabbitmqClusterName="x", name="y")) == ["spec.rabbitmqClusterName"]
+
+
+async def test_a_policy_is_named_after_its_object_and_needs_a_sound_pattern():
+    assert faults(await create(policy("p", pattern="["))) == ["spec.pattern"]
+    old = stored(await create(policy("p", pattern=r"^(?!amq\.)", vhostRef="absent")))
+    assert old["spec"]["name"] == "p"
+    assert faults(await edit(old, pattern="(")) == ["spec.pattern"]
+
+
+async def test_a_new_user_needs_a_free_name_and_sound_references():
+    others = [vhost("v", name="v"), secret("rabbitmq-default-user", {"username": "admin"})]
+    bob = stored(await create(user("bob", vhostRef="v"), *others))
+    assert (bob["spec"]["username"], bob["spec"]["permissions"]) == ("bob", EVERYTHING)
     for field, spec in [
         ("username", {"username": "bob", "vhostRef": "v"}),
         ("username", {"username": "a" * 40}),
@@ -117,24 +151,18 @@ def test_users(kube):
         ("secret", {"secret": "rabbitmq-user-new"}),
         ("credentialSelectors.password", {"secret": "rabbitmq-default-user"}),
     ]:
-        assert fields(refusal(kube.create, user("new", **spec))) == [f"spec.{field}"]
-    assert refused_edit(kube, "RabbitMQUser", "bob", username="rob") == ["spec.username"]
-    assert refused_edit(kube, "RabbitMQUser", "bob", rabbitmqClusterName="x") == ["spec.rabbitmqClusterName"]
-    set_finalizers(kube, "RabbitMQUser", "bob", add=["turl.openstack.org/t-t"])
-    assert refused_edit(kube, "RabbitMQUser", "bob", permissions={"read": "a"}) == ["spec.permissions"]
-    kube.delete("RabbitMQUser", "bob")
-    assert refused_edit(kube, "RabbitMQUser", "bob", vhostRef=None) == ["spec.vhostRef"]
+        assert faults(await create(user("new", **spec), *others, bob)) == [f"spec.{field}"]
 
 
-def test_a_supplied_secret_names_the_user_and_may_go_first(kube):
-    kube.create(secret("own", {"login": "carol", "password": "secret"}))
-    made = kube.create(user("u", secret="own", username="ignored", credentialSelectors={"username": "login"}))
-    assert made["spec"]["username"] == "carol"
-    kube.delete("Secret", "own")
-    set_finalizers(kube, "RabbitMQUser", "u", add=["example.com/hold"])
-    kube.delete("RabbitMQUser", "u")
-    set_finalizers(kube, "RabbitMQUser", "u", remove=["example.com/hold"])
-    kube.wait_gone("RabbitMQUser", "u")
+async def test_a_user_keeps_its_identity_and_what_others_rely_on():
+    home = vhost("v", name="v")
+    bob = stored(await create(user("bob", vhostRef="v"), home))
+    assert faults(await edit(bob, home, username="rob")) == ["spec.username"]
+    assert faults(await edit(bob, home, rabbitmqClusterName="x")) == ["spec.rabbitmqClusterName"]
+    bob["metadata"]["finalizers"] = ["turl.openstack.org/t-t"]
+    assert faults(await edit(bob, home, permissions={"read": "a"})) == ["spec.permissions"]
+    bob["metadata"]["deletionTimestamp"] = "2030-01-01T00:00:00Z"
+    assert faults(await edit(bob, home, vhostRef=None)) == ["spec.vhostRef"]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,78 @@
+"""Which pod gets the primary's label: in memory, against stand-ins for the Sentinels."""
+
+import secrets
+import socket
+from types import SimpleNamespace
+
+import pytest
+
+from controllers.redis import primary
+from controllers.redis.redis import RedisController
+from dev.redis import Sentinels
+from kubewright import Kind
+from kubewright.testing import condition, eventually, is_ready, run_pass
+from tests.in_memory import converge
+from tests.kinds.redis.helpers import everyone_names, pod_of, ready_alone, redis
+
+
+def labelled(result):
+    pods = [obj["metadata"] for obj in result.objects if obj["kind"] == "Pod"]
+    return [pod["name"] for pod in pods if pod["labels"].get("redis/master") == "true"]
+
+
+def is_listening(pod):
+    with socket.socket() as probe:
+        return probe.connect_ex((pod["status"]["podIP"], 26379)) == 0
+
+
+@pytest.fixture
+async def trio():
+    """A ready Redis of three pods, as the result of its last pass, and their Sentinels."""
+    result = await converge(RedisController, redis(replicas=3))
+    pods = [pod_of(result.get("StatefulSet", "cache-redis"), index) for index in range(3)]
+    network = f"127.3.{secrets.randbelow(256)}"  # apart from other test processes
+    for index, pod in enumerate(pods):
+        pod["status"]["podIP"] = f"{network}.{index + 1}"
+    with Sentinels(SimpleNamespace(list=lambda kind, labels: pods)) as sentinels:
+        eventually(lambda: all(is_listening(pod) for pod in pods))
+        result = await run_pass(RedisController, result, given=pods)
+        assert is_ready(result.obj)
+        assert labelled(result) == ["cache-redis-0"]
+        yield result, sentinels
+
+
+async def test_the_label_follows_a_majority_and_nothing_less(trio, monkeypatch):
+    result, sentinels = trio
+    sentinels.votes = {
+        "cache-redis-0": None,
+        "cache-redis-1": "cache-redis-1",
+        "cache-redis-2": "cache-redis-2",
+    }
+    with monkeypatch.context() as patch:
+        patch.setattr(primary, "_TIME_LIMIT", 0.3)
+        result = await run_pass(RedisController, result)
+    assert "no majority" in condition(result.obj)["message"]
+    assert labelled(result) == ["cache-redis-0"]
+    assert result.requeue_after == primary.POLL_SECONDS
+
+    sentinels.votes = everyone_names("cache-redis-2") | {"cache-redis-0": "cache-redis-0"}
+    result = await run_pass(RedisController, result)
+    assert is_ready(result.obj)
+    assert labelled(result) == ["cache-redis-2"]
+    result.get("Pod", "cache-redis-1")["metadata"]["labels"]["redis/master"] = "true"
+    assert labelled(await run_pass(RedisController, result)) == ["cache-redis-2"]
+
+
+async def test_a_failover_is_followed_while_the_spec_cannot_be_carried_out(trio):
+    result, sentinels = trio
+    result.obj["spec"]["topologyRef"] = {"name": "absent"}
+    result = await run_pass(RedisController, result)
+    assert condition(result.obj, "TopologyReady")["status"] == "False"
+    assert result.requeue_after == primary.POLL_SECONDS
+    sentinels.votes = everyone_names("cache-redis-1")
+    assert labelled(await run_pass(RedisController, result)) == ["cache-redis-1"]
+
+
+async def test_a_lone_pod_is_labelled_and_a_strangers_never():
+    stranger = Kind("v1", "Pod").new("stranger", labels={"service": "redis", "owner": "cache"})
+    assert labelled(await ready_alone(redis(), stranger)) == ["cache-redis-0"]
