@@ -1,4 +1,4 @@
-"""`make bench`. Name parts (compare, growth, pressure, neighbours, idle, allocation) to run only those."""
+"""`make bench`. Name parts to run only those: `compare`, or any in `_ALONE`."""
 
 import argparse
 import asyncio
@@ -14,7 +14,7 @@ import uvloop
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks import allocation, compare, idle, scale
+from benchmarks import allocation, compare, idle, in_memory, scale
 from kubewright.manager.logs import configure_logging
 from kubewright.manager.options import Options
 
@@ -26,6 +26,7 @@ _ALONE: dict[str, Callable[[], Coroutine[Any, Any, Figures]]] = {
     "pressure": scale.under_pressure,
     "neighbours": scale.neighbours,
     "idle": idle.measure,
+    "in-memory": in_memory.measure,
     "allocation": lambda: asyncio.to_thread(allocation.measure),
 }
 # For each key: the target in words, and whether (ours, kopf's) meets it.
@@ -45,6 +46,7 @@ _TARGETS: dict[str, tuple[str, Callable[[float, float], bool]]] = {
     "secret_change_reconciles": ("1,000", lambda ours, _: ours == 1000),
     "full_idle_rss_mib": ("at most 128", lambda ours, _: ours <= 128),
     "full_ready_s": ("at most 5", lambda ours, _: ours <= 5),
+    "pass_in_memory_ms": ("under 20", lambda ours, _: ours < 20),
     "full_idle_writes": ("0", lambda ours, _: ours == 0),
 }
 
@@ -73,7 +75,7 @@ def _table(ours: Figures, kopf: Figures, bare: Figures) -> Table:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=f"The parts are compare, {', '.join(_ALONE)}.")
     parser.add_argument("parts", nargs="*", default=["compare", *_ALONE])
     parser.add_argument("--runs", type=int, default=3, help="of the comparison, whose medians are reported")
     arguments = parser.parse_args()

@@ -7,16 +7,16 @@ from pathlib import Path
 
 import pytest
 
-from kubewright import ApiError
+from kubewright import ApiError, Permission
 from kubewright.text.yamlio import read_objects
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
-NEW_OWNER_SECONDS = 90
-"""How long to wait for the first child of a kind that the test installed.
+OWN_A_NEW_KIND = Permission("*", ["*/finalizers"], ["update"])
+"""For a controller of a kind that the test installed.
 
-The API server's check of owner references learns of new kinds every 30 s. It refuses the child until
-then, and the controller backs off meanwhile.
+The API server's check of owner references learns of new kinds every 30 s, and until then refuses the
+child. It skips that check for an account with this right.
 """
 
 

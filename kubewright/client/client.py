@@ -26,6 +26,7 @@ MAX_RETRIES = 10
 
 _JSON = "application/json"
 _METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1,application/json"
+METADATA_LIST = _METADATA.format("List")
 _NO_TIMEOUT = aiohttp.ClientTimeout()
 _BROKEN = (aiohttp.ClientError, orjson.JSONDecodeError)
 _REQUESTS = Counter("rest_client_requests", "Requests to the API server.", ["code", "method", "host"])
@@ -171,7 +172,7 @@ class Client:
     ) -> AsyncIterator[Json]:
         """The pages of one consistent, current list. With a limit of 0 there is one."""
         query = {"limit": str(limit), "labelSelector": selector}
-        accept = _METADATA.format("List") if metadata_only else _JSON
+        accept = METADATA_LIST if metadata_only else _JSON
         while True:
             page = await self.request(
                 "GET", path_of(kind, namespace), query=query, accept=accept, retries=retries

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from kubewright.client.config import Config
+from kubewright.local import audit
 from kubewright.local.binaries import control_plane_binaries
 from kubewright.local.kube import Kube
 from kubewright.local.processes import Process, free_port
@@ -28,7 +29,7 @@ _CONTROLLERS = (
     "disruption,pvc-protection,clusterrole-aggregation"
 )
 _ENVIRONMENT = {
-    "GOGC": "200",  # less CPU
+    "GOGC": "400",  # less CPU
     # An old etcd reports progress only on a timer. Without that the API server's object counts go stale,
     # and it charges each list the most seats. Unlike a flag, this does not stop an etcd that lacks it.
     # With etcd's 10% jitter it must stay under the server's 3 s wait for a fresh cache; shorter costs CPU.
@@ -37,6 +38,8 @@ _ENVIRONMENT = {
 
 
 class ControlPlane:
+    """The processes of one cluster, with their files in `folder`. None outlives this process."""
+
     def __init__(
         self,
         folder: Path,
@@ -56,6 +59,8 @@ class ControlPlane:
         folder.mkdir(parents=True, exist_ok=True)
         self.authority = self.issue("api", [*addresses, "kubernetes.default.svc"]).authority
         self.tls = ssl.create_default_context(cadata=self.authority.decode())
+        # Each watch is a connection, so handshakes add up. Where OpenSSL prefers P-384, they cost far more.
+        self.tls.set_ecdh_curve("prime256v1")
         self.token = secrets.token_hex(24)
         self.kube = Kube(self.server, self.tls, self.token)
 
@@ -120,6 +125,8 @@ class ControlPlane:
         self.write_kubeconfig("kubeconfig", self.config())
         self.write("accounts.key", pki.new_key())
         self.write("tokens.csv", f"{self.token},admin,admin,system:masters\n".encode())
+        self.write("audit-policy.yaml", yamlio.dump(audit.POLICY).encode())
+        self.write("audit.log", b"")
         self.issue("etcd")
         tls, data = self.folder / "etcd", self.folder / "etcd" / "data"
         shutil.rmtree(data, ignore_errors=True)
@@ -140,7 +147,7 @@ class ControlPlane:
 
     def start_api_server(self) -> None:
         """Start the API server, killing the one that runs."""
-        folder, alone = self.folder, "kube-controller-manager" not in self.binaries
+        folder = self.folder
         flags = [
             f"--etcd-servers=https://127.0.0.1:{self._etcd_port}",
             f"--etcd-cafile={folder}/etcd/ca.crt",
@@ -158,10 +165,17 @@ class ControlPlane:
             "--authorization-mode=RBAC",
             "--allow-privileged",
             "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
-            *["--disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection"] * alone,
+            f"--audit-policy-file={folder}/audit-policy.yaml",
+            f"--audit-log-path={folder}/audit.log",
+            "--audit-log-maxsize=1000000",  # megabytes: it is read by position, so it must not rotate
             *self._api_flags,
         ]
-        ready = lambda: self.kube.request("GET", "/readyz") and self.kube.get("Namespace", "default")  # noqa: E731
+        if "kube-controller-manager" not in self.binaries:  # these two rely on it
+            flags.append("--disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection")
+
+        def ready() -> Any:
+            return self.kube.request("GET", "/readyz") and self.kube.get("Namespace", "default")
+
         self.spawn("kube-apiserver", [self.binaries["kube-apiserver"], *flags], ready)
 
     def start_controllers(self) -> None:

@@ -14,11 +14,12 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from kubewright.cache.entry import MANAGED_LABEL
 from kubewright.cache.informer import Informer, Timing
-from kubewright.client.client import Client
+from kubewright.client.client import METADATA_LIST, path_of
 from kubewright.client.errors import ApiError
 from kubewright.controller.base import access_of
 from kubewright.controller.marks import owners_of
 from kubewright.local.cluster import MANAGER_NAMESPACE, LocalCluster
+from kubewright.local.kube import Kube
 from kubewright.local.processes import Background, free_port
 from kubewright.local.waiting import eventually
 from kubewright.manager.manager import Manager
@@ -33,6 +34,8 @@ Versions = dict[Key, int]
 
 
 class RunningManager:
+    """A manager that a test can wait for, crash and restart. Enter it with `with` to start it."""
+
     def __init__(self, cluster: LocalCluster, load: Callable[[bool], Project], **options: Any) -> None:
         """`load(fresh)` gives the project; when `fresh`, with its controllers' modules imported anew."""
         self.cluster = cluster
@@ -80,12 +83,8 @@ class RunningManager:
             self._background = Background("manager")
             self._background.call(self._launch())
 
-    async def _run(self) -> None:
-        async with Client(self.cluster.config()) as self._direct:
-            await self._manager.run()
-
     async def _launch(self) -> None:
-        self._task = asyncio.create_task(self._run())
+        self._task = asyncio.create_task(self._manager.run())
         started = asyncio.create_task(self._manager.started.wait())
         await asyncio.wait([self._task, started], return_when=asyncio.FIRST_COMPLETED)
         if self._task.done():
@@ -157,23 +156,33 @@ class RunningManager:
             with self._lock:
                 assert self._background, "the manager is not running"
                 writes = len(self.proxy.writes)
-                calm = self._background.call(self._is_quiet()) and writes == len(self.proxy.writes)
+                calm = self._is_quiet(self._background) and writes == len(self.proxy.writes)
             recent = Counter(str(request) for request in self.proxy.requests[first:] if request.is_write)
             assert calm, f"it is still busy; most frequent writes meanwhile: {recent.most_common(3)}"
             return True
 
         eventually(quiet, timeout, "the manager goes quiet")
 
-    async def _is_quiet(self) -> bool:
-        if self._task.done():
-            await self._task
-        runners, cache = self._manager.runners.values(), self._manager.cache
-        if not all(runner.idle for runner in runners):
+    def _is_quiet(self, background: Background) -> bool:
+        """Whether it is idle, and its caches hold just what the server does."""
+        before = background.call(self._caches_if_idle())
+        if before is None:
             return False
-        informers = [informer for informer in cache.running() if not informer.problem]
-        self._settled_on = stored = await _stored(self._direct, informers)
-        current = all(informer.synced and stored[informer] == _cached(informer) for informer in informers)
-        return current and all(runner.idle for runner in runners)
+        self._settled_on = _stored(self.cluster.kube, before)
+        return background.call(self._caches_if_idle()) == self._settled_on
+
+    async def _caches_if_idle(self) -> dict[Informer, Versions] | None:
+        """What each working informer holds; None while there is work to do. Runs on the manager's loop."""
+        if self._task.done():
+            await self._task  # raises what ended it
+        informers = [informer for informer in self._manager.cache.running() if not informer.problem]
+        if not all(runner.idle for runner in self._manager.runners.values()):
+            return None
+        if not all(informer.synced for informer in informers):
+            return None
+        return {
+            informer: {key: entry.version for key, entry in informer.store.items()} for informer in informers
+        }
 
     def kinds(self) -> list[Kind]:
         """The kinds that the running controllers reconcile, own or edit."""
@@ -219,8 +228,8 @@ class RunningManager:
         async def look_first(_: Request, forward: Forward) -> web.StreamResponse:
             async with looking:
                 if not changed:
-                    async with Client(self.cluster.config()) as direct:
-                        changed.append(await _stored(direct, settled_on) != settled_on)
+                    stored = await asyncio.to_thread(_stored, self.cluster.kube, settled_on)
+                    changed.append(stored != settled_on)
             return await forward()
 
         with self.proxy.intercept(look_first, is_write=True):
@@ -243,21 +252,15 @@ class RunningManager:
                 eventually(lambda: kube.find(kind, key[1]), 15, f"deleted {describe(kind, key)} comes back")  # noqa: B023
 
 
-def _cached(informer: Informer) -> Versions:
-    return {key: entry.version for key, entry in informer.store.items()}
-
-
-async def _stored(direct: Client, informers: Collection[Informer]) -> dict[Informer, Versions | None]:
+def _stored(kube: Kube, informers: Collection[Informer]) -> dict[Informer, Versions | None]:
     """What the API server holds now for each informer, or None where it would not say."""
-
-    async def read(informer: Informer) -> Versions | None:
-        pages = direct.pages(
-            informer.kind, informer.namespace, str(informer.view.selector), metadata_only=True
-        )
+    stored: dict[Informer, Versions | None] = {}
+    for informer in informers:
+        path, selector = path_of(informer.kind, informer.namespace), str(informer.view.selector)
         try:
-            items = [item async for page in pages for item in page["items"]]
+            items = kube.request("GET", path, media=METADATA_LIST, labelSelector=selector)["items"] or ()
         except ApiError:
-            return None
-        return {key_of(item): int(item["metadata"]["resourceVersion"]) for item in items}
-
-    return dict(zip(informers, await asyncio.gather(*map(read, informers)), strict=True))
+            stored[informer] = None
+        else:
+            stored[informer] = {key_of(item): int(item["metadata"]["resourceVersion"]) for item in items}
+    return stored

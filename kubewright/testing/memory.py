@@ -164,7 +164,7 @@ class MemoryApi:
             metadata["creationTimestamp"] = format_time(now())
         else:
             metadata["generation"] = old["metadata"]["generation"]
-            if _content(new) != _content(old):
+            if content_of(new) != content_of(old):
                 metadata["generation"] += 1
         self.objects[kind, key] = self.last_seen[metadata["uid"]] = new
         if "deletionTimestamp" in metadata and "finalizers" not in metadata:
@@ -176,7 +176,8 @@ def _uid(kind: Kind, key: Key, version: int = 0) -> str:
     return str(uuid.uuid5(uuid.NAMESPACE_URL, f"{kind.group}/{describe(kind, key)}/{version}"))
 
 
-def _content(obj: Json) -> Json:
+def content_of(obj: Json) -> Json:
+    """The part of an object whose change makes a new generation."""
     return {key: value for key, value in obj.items() if key not in ("metadata", "status")}
 
 

@@ -1,7 +1,8 @@
 """One pass of a controller, with no cluster."""
 
+import copy
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
@@ -19,7 +20,7 @@ from kubewright.model.objects import Key, KindLike, Object, key_of, kind_of
 from kubewright.model.resource import Resource
 from kubewright.model.scalars import fixed_time
 from kubewright.model.selector import Selector
-from kubewright.testing.memory import MemoryApi, cache_over, project_of
+from kubewright.testing.memory import MemoryApi, cache_over, content_of, project_of
 from kubewright.testing.reviews import with_defaults
 from kubewright.text.redaction import Redactor
 
@@ -43,6 +44,7 @@ class PassResult:
     """The object as the pass left it."""
     objects: list[Json]
     """Everything that exists afterwards."""
+    _obj_as_left: Json = field(repr=False, compare=False)
 
     def find(self, kind: KindLike | str, name: str) -> Json | None:
         """The one of `objects` with this kind, such as "Service", and name. None if there is none."""
@@ -90,7 +92,7 @@ async def run_pass(
     access = access_of(cls)  # anew, with the kinds as PROJECT has them
     if isinstance(obj, PassResult):
         given = [*obj.objects, *given]
-        obj = obj.obj
+        obj = _with_edit_counted(obj)
     if kind_of(obj) != access.primary:
         wanted, found = (f"{kind.name} {kind.api_version}" for kind in (access.primary, kind_of(obj)))
         raise TypeError(f"{cls.__name__} reconciles {wanted}, not {found}")
@@ -121,6 +123,14 @@ async def run_pass(
     return _result(record, api, cls.kind, api.last_seen[stored["metadata"]["uid"]])
 
 
+def _with_edit_counted(result: PassResult) -> Json:
+    """The result's object, in a new generation if the test has edited its spec."""
+    if content_of(result.obj) == content_of(result._obj_as_left):
+        return result.obj
+    generation = result._obj_as_left["metadata"]["generation"] + 1
+    return result.obj | {"metadata": result.obj["metadata"] | {"generation": generation}}
+
+
 def _result(record: PassRecord, api: MemoryApi, form: KindLike, obj: Json) -> PassResult:
     return PassResult(
         outcome=record.outcome,
@@ -138,6 +148,7 @@ def _result(record: PassRecord, api: MemoryApi, form: KindLike, obj: Json) -> Pa
         requeue_after=record.requested_delay,
         obj=obj,
         objects=list(api.objects.values()),
+        _obj_as_left=copy.deepcopy(obj),
     )
 
 

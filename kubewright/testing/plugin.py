@@ -13,6 +13,7 @@ from kubewright.admission.webhook import Webhook
 from kubewright.cache.entry import MANAGED_LABEL
 from kubewright.codegen.config import sample_files
 from kubewright.controller.base import Controller, name_of
+from kubewright.local.audit import AuditLog
 from kubewright.local.cluster import LocalCluster
 from kubewright.local.kube import Kube
 from kubewright.local.node import SimulatedNode
@@ -99,16 +100,24 @@ def node(cluster: LocalCluster) -> SimulatedNode:
     return cluster.node
 
 
+@pytest.fixture(scope="session")
+def _audit_log(cluster: LocalCluster) -> AuditLog:
+    return AuditLog(cluster.folder / "audit.log")
+
+
 @pytest.fixture
-def kube(cluster: LocalCluster, project: Project, extra_crds: list[Json]) -> Iterator[Kube]:
+def kube(
+    cluster: LocalCluster, project: Project, extra_crds: list[Json], _audit_log: AuditLog
+) -> Iterator[Kube]:
     """A client in a fresh namespace. Afterwards every object of the project's kinds is deleted."""
     yield cluster.new_namespace()
     kinds = {each.kind.resource: each.kind for each in project.registrations if each.model}
     for crd in extra_crds:
-        kinds[crd["metadata"]["name"]] = cluster.kube.kind(
-            f"{crd['spec']['names']['kind']}.{crd['spec']['group']}"
-        )
-    cluster.purge(obj for kind in kinds.values() for obj in cluster.kube.list_if_served(kind))
+        name = f"{crd['spec']['names']['kind']}.{crd['spec']['group']}"
+        kinds[crd["metadata"]["name"]] = cluster.kube.kind(name)
+    written = _audit_log.newly_written()
+    touched = [kind for resource, kind in kinds.items() if resource in written]
+    cluster.purge(obj for kind in touched for obj in cluster.kube.list_if_served(kind))
 
 
 @pytest.fixture

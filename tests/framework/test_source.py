@@ -1,6 +1,7 @@
 """What the manual says of the source, and that only reading the source can show."""
 
 import ast
+import functools
 import re
 import sys
 import tomllib
@@ -16,19 +17,22 @@ PROJECT_PACKAGES = ("apis", "controllers", "webhooks")
 PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 
 
-def nodes(*packages):
+@functools.cache
+def nodes_of(path):
+    return list(ast.walk(ast.parse(path.read_text())))
+
+
+def nodes(*packages, of):
     for package in packages:
         for path in sorted((ROOT / package).rglob("*.py")):
-            for node in ast.walk(ast.parse(path.read_text())):
-                yield str(path.relative_to(ROOT)), node
+            name = str(path.relative_to(ROOT))
+            yield from ((name, node) for node in nodes_of(path) if isinstance(node, of))
 
 
 def imported(node):
     if isinstance(node, ast.Import):
         return [alias.name for alias in node.names]
-    if isinstance(node, ast.ImportFrom) and not node.level:
-        return [node.module]
-    return []
+    return [] if node.level else [node.module]
 
 
 def canonical(name):
@@ -69,7 +73,8 @@ def providers():
 def test_whatever_is_imported_is_declared(providers, packages, extras):
     own = {"kubewright", *PROJECT_PACKAGES, "programs", "dev", "benchmarks", *sys.stdlib_module_names}
     allowed = declared(*extras)
-    used = {name.partition(".")[0]: path for path, node in nodes(*packages) for name in imported(node)}
+    imports = nodes(*packages, of=ast.Import | ast.ImportFrom)
+    used = {name.partition(".")[0]: path for path, node in imports for name in imported(node)}
     undeclared = {
         name: path
         for name, path in used.items()
@@ -79,12 +84,12 @@ def test_whatever_is_imported_is_declared(providers, packages, extras):
 
 
 def test_every_task_of_the_manager_is_started_in_a_group():
-    calls = [
-        (path, ast.unparse(node.func))
-        for path, node in nodes("kubewright", *PROJECT_PACKAGES)
-        if isinstance(node, ast.Call) and not path.startswith(("kubewright/testing", "kubewright/local"))
+    starts = [
+        (path, ast.unparse(node))
+        for path, node in nodes("kubewright", *PROJECT_PACKAGES, of=ast.Attribute)
+        if node.attr in ("create_task", "ensure_future")
+        if not path.startswith(("kubewright/testing", "kubewright/local"))
     ]
-    starts = [(path, call) for path, call in calls if call.endswith(("create_task", "ensure_future"))]
     assert starts and [each for each in starts if not each[1].endswith("tasks.create_task")] == []
 
 
@@ -94,11 +99,13 @@ def test_the_project_uses_only_what_the_manual_names():
     surface = (ROOT / "tests/promises/surface.txt").read_text()
     members = set(re.findall(r"^kubewright\.[A-Z]\w+\.([a-z]\w*)", surface, re.MULTILINE))
     used = {}
-    for path, node in nodes(*PROJECT_PACKAGES):
-        if isinstance(node, ast.Attribute):
-            if node.attr in members or re.fullmatch(r"(ctx|review)\._\w+", ast.unparse(node)):
-                used[node.attr] = path
-        elif isinstance(node, ast.Constant) and re.match(r"kubewright\.(?!io\b)\w", str(node.value)):
+    for path, node in nodes(*PROJECT_PACKAGES, of=ast.Attribute):
+        is_private = node.attr.startswith("_") and ast.unparse(node.value) in ("ctx", "review")
+        # A field of one of the project's own specs may have the same name as a member of ours.
+        if is_private or (node.attr in members and not ast.unparse(node.value).endswith("spec")):
+            used[node.attr] = path
+    for path, node in nodes(*PROJECT_PACKAGES, of=ast.Constant):
+        if re.match(r"kubewright\.(?!io\b)\w", str(node.value)):
             used[node.value] = path
     assert "inconclusive" in used
     code = " ".join(re.findall(r"`([^`\n]+)`", manual))

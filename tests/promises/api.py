@@ -5,8 +5,8 @@ import griffe
 PACKAGES = ("kubewright", "kubewright.testing")
 HANDED_OUT = ("Cause", "Definition", "Fault", "Issued", "OwnerReference", "Request")
 """Not exported, but programs get them from what is. `Definition` holds a Resource's class arguments."""
-MADE_BY_THE_FRAMEWORK = ("Context", "Reader", "Review")
-"""Their constructors take private types, so no program can call them."""
+MADE_BY_THE_FRAMEWORK = ("AdmissionResult", "Context", "PassResult", "Reader", "Review")
+"""Programs are handed these, and do not make them, so their constructors are not public."""
 
 
 def public_api(root):

@@ -62,7 +62,7 @@ def commands(command, path):
 def other_lines():
     """Fixtures, commands, flags, metrics, and the marks that are stored in clusters."""
     source = "".join(path.read_text() for path in sorted(ROOT.glob("kubewright/**/*.py")))
-    for name in re.findall(r"@pytest.fixture.*\ndef (\w+)", inspect.getsource(plugin)):
+    for name in re.findall(r"@pytest.fixture.*\ndef ([a-z]\w*)", inspect.getsource(plugin)):
         yield f"fixture {name}"
     yield from commands(typer.main.get_command(app), "command kubewright")
     for flag in fields(Options):

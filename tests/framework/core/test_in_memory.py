@@ -80,6 +80,7 @@ async def test_a_result_is_the_next_input_and_only_a_complete_pass_prunes():
     first.obj["spec"] = {"children": ["a"], "mode": "wait"}
     waiting = await run_pass(parent, first)
     assert (waiting.outcome.state, waiting.requeue_after, waiting.deleted) == ("waiting", 30, [])
+    assert condition(waiting.obj)["observedGeneration"] == 2
     assert waiting.get(CONFIG_MAP, "a")["data"] == {"wait": "value"}
 
     pruned = await run_pass(parent, widget(children=["a"]), given=first.children)

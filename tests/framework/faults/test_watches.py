@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from kubewright import Controller, Kind, kind_of
 from kubewright.cache import informer
 from kubewright.project.registry import Project, Registration
@@ -19,7 +21,7 @@ from tests.framework.widgets import (
     uid,
     widget,
 )
-from tests.support import NEW_OWNER_SECONDS, open_crd
+from tests.support import OWN_A_NEW_KIND, open_crd
 
 GADGET = Kind("optional.kubewright.io/v1", "Gadget")
 
@@ -27,15 +29,12 @@ GADGET = Kind("optional.kubewright.io/v1", "Gadget")
 def gadget_controller(kind=GADGET):
     class Gadgets(Controller):
         owns = (CONFIG_MAP,)
+        permissions = (OWN_A_NEW_KIND,)
 
         async def reconcile(self, obj, ctx):
             await ctx.apply(CONFIG_MAP.new(obj["metadata"]["name"]))
 
     return type("Gadgets", (Gadgets,), {"kind": kind})
-
-
-def wait_for_gadgets_child(kube, name):
-    eventually(lambda: kube.get("ConfigMap", name), timeout=NEW_OWNER_SECONDS)
 
 
 def test_a_silent_watch_is_opened_anew(kube, start_manager):
@@ -114,7 +113,7 @@ def test_a_broken_conversion_webhook_stalls_only_its_kind(cluster, kube, start_m
         eventually(lambda: "[-]gadgets" in manager.probe()[1])
     finally:
         cluster.kube.apply(crd)
-    wait_for_gadgets_child(kube, "g")
+    kube.wait_exists("ConfigMap", "g")
 
 
 def test_a_name_reused_during_a_gap_keeps_its_own_children_and_status(kube, start_manager):
@@ -162,6 +161,7 @@ def test_expired_watches_and_pages_never_show_half_a_cache(kube, start_manager, 
     assert (counts, pages.hits) == ({7, 5}, 1)
 
 
+@pytest.mark.long  # it needs a control plane of its own
 def test_the_api_server_restarts(tmp_path):
     project = Project("test", Path(), [Registration(kind_of(Widget), controllers={"widget": Mirror})])
     with LocalCluster(tmp_path) as cluster:
@@ -193,5 +193,5 @@ def test_a_crd_comes_goes_and_comes_again(cluster, kube, start_manager, install_
         eventually(lambda: manager.probe()[0] == 200 and "absent" in manager.probe()[1])
         install_crd(crd := open_crd(GADGET.group, "v1", "Gadget", "gadgets"))
         eventually(lambda name=name: kube.create(GADGET.new(name)))
-        wait_for_gadgets_child(kube, name)
+        kube.wait_exists("ConfigMap", name)
         cluster.kube.delete("CustomResourceDefinition", crd["metadata"]["name"], wait=True)

@@ -39,7 +39,6 @@ class InMemory(View):
 
     async def edit(self, expect=is_ready, hold=(), **spec):
         self.obj["spec"] = edited(self.obj, **spec)["spec"]
-        self.obj["metadata"]["generation"] += 1
         await self.settle(expect, hold=hold)
 
     async def delete(self):

@@ -1,5 +1,15 @@
+import pytest
+from kubewright.testing import convert
+
 HUB = "Website.web.example.com/v1"
 SPOKE = "Website.web.example.com/v1alpha1"
+
+
+@pytest.mark.asyncio
+async def test_the_nested_settings_become_flat(sample):
+    nested = await convert(sample(SPOKE), "v1")
+    nested["spec"]["dns"]["ttl"] = "2m"
+    assert (await convert(nested, "v1alpha1"))["spec"]["ttlSeconds"] == 120
 
 
 def test_the_flat_settings_become_nested(kube, sample):
