@@ -98,11 +98,14 @@ def test_the_project_uses_only_what_the_manual_names():
     manual = (ROOT / "docs/api.md").read_text()
     surface = (ROOT / "tests/promises/surface.txt").read_text()
     members = set(re.findall(r"^kubewright\.[A-Z]\w+\.([a-z]\w*)", surface, re.MULTILINE))
+    # Where the project has a method or field of the same name, the source does not say whose is meant.
+    own_names = {node.name for _, node in nodes(*PROJECT_PACKAGES, of=ast.FunctionDef | ast.AsyncFunctionDef)}
+    own_names |= {ast.unparse(node.target) for _, node in nodes(*PROJECT_PACKAGES, of=ast.AnnAssign)}
+    members -= own_names
     used = {}
     for path, node in nodes(*PROJECT_PACKAGES, of=ast.Attribute):
         is_private = node.attr.startswith("_") and ast.unparse(node.value) in ("ctx", "review")
-        # A field of one of the project's own specs may have the same name as a member of ours.
-        if is_private or (node.attr in members and not ast.unparse(node.value).endswith("spec")):
+        if is_private or node.attr in members:
             used[node.attr] = path
     for path, node in nodes(*PROJECT_PACKAGES, of=ast.Constant):
         if re.match(r"kubewright\.(?!io\b)\w", str(node.value)):
