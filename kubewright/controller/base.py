@@ -104,6 +104,10 @@ def name_of(controller: type[Controller[Any]]) -> str:
     return controller.name or kind_of(controller.kind).name.lower()
 
 
+def finalizer_of(controller: Controller[Any], name: str) -> str:
+    return controller.finalizer or f"kubewright.io/{name}"
+
+
 def access_of(controller: type[Controller[Any]]) -> Access:
     return Access(
         controller.__name__,

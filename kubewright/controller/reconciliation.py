@@ -12,7 +12,7 @@ from kubewright.cache.access import Access
 from kubewright.cache.cache import Cache
 from kubewright.cache.entry import Entry
 from kubewright.cache.store import Sink
-from kubewright.controller.base import Controller
+from kubewright.controller.base import Controller, finalizer_of
 from kubewright.controller.children.apply import Children
 from kubewright.controller.children.prune import Pruner
 from kubewright.controller.context import Context, time_limit
@@ -90,7 +90,7 @@ class Reconciliation:
         self._controller = wiring.controller
         self._record = executor.record
         access = wiring.access
-        finalizer = wiring.controller.finalizer or f"kubewright.io/{wiring.name}"
+        finalizer = finalizer_of(wiring.controller, wiring.name)
         self._primary = Primary(executor, access.primary, raw, finalizer, wiring.selector)
         self._children = Children(executor, self._primary, wiring.name, wiring.controllers)
         self._pruner = Pruner(executor, self._children.owner, access.owned)

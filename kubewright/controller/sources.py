@@ -83,8 +83,8 @@ class Sources:
         assert change.old
         wiring, raw = self._wiring, change.old.load()
 
-        def event(reason: str, message: str) -> None:
-            wiring.send_event(raw, reason, message, False)
+        def event(reason: str, message: str, *, warning: bool = False) -> None:
+            wiring.send_event(raw, reason, message, warning)
 
         if wiring.selector.matches(change.old.labels):
             wiring.controller.on_deleted(parse_leniently(wiring.controller.kind, raw), event)

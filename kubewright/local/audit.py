@@ -24,12 +24,18 @@ class AuditLog:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._read_up_to = 0
+        self._last_time: set[str] = set()
 
-    def newly_written(self) -> set[str]:
-        """The resources, such as `caches.example.com`, that may have gained an object since the last call."""
+    def recently_written(self) -> set[str]:
+        """The resources, such as `caches.example.com`, that may have gained an object since the last call.
+
+        Each is reported twice, since a request that was logged by the first call may end only after it.
+        """
         with self._path.open("rb") as log:
             log.seek(self._read_up_to)
             whole_lines, newline, _ = log.read().rpartition(b"\n")
         self._read_up_to += len(whole_lines) + len(newline)
         targets = [orjson.loads(line).get("objectRef", {}) for line in whole_lines.splitlines()]
-        return {f"{target.get('resource')}.{target.get('apiGroup')}" for target in targets}
+        earlier = self._last_time
+        self._last_time = {f"{target.get('resource')}.{target.get('apiGroup')}" for target in targets}
+        return earlier | self._last_time

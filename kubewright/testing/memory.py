@@ -1,7 +1,6 @@
 """Objects in a dict, in place of an API server, for `run_pass` and `admit`."""
 
 import asyncio
-import copy
 import functools
 import inspect
 import uuid
@@ -9,6 +8,9 @@ from collections.abc import AsyncGenerator, AsyncIterator, Collection, Iterable,
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
+
+import orjson
+from pydantic import BaseModel
 
 from kubewright.cache.access import Access
 from kubewright.cache.cache import Cache
@@ -44,12 +46,14 @@ class MemoryApi:
         self.kinds = {kind: kind for kind in map(kind_of, access.forms)}
         """Each kind as it was declared, which is where its scope is known."""
         self._unserved = set(map(kind_of, unserved))
+        if access.primary in self._unserved:
+            raise ValueError(f"unserved holds {access.primary.name}, which is the kind under test")
         self._version = _FIRST_VERSION
 
     def wire_form(self, obj: Object) -> Json:
         """A copy of an object in any form, as a dict. One that needs a namespace gets `default`."""
         kind = self.kinds.get(kind_of(obj), kind_of(obj))
-        body: Json = to_json(obj) | {"apiVersion": kind.api_version, "kind": kind.name}
+        body = _as_sent(to_json(obj) | {"apiVersion": kind.api_version, "kind": kind.name})
         metadata = body.setdefault("metadata", {})
         if not kind.namespaced:
             metadata.pop("namespace", None)
@@ -116,9 +120,13 @@ class MemoryApi:
         if (kind, key_of(body)) not in self.objects:
             return self._store(kind, body, None)
         old = self._guarded(kind, key_of(body), body["metadata"])
-        if annotations_of(old).get(APPLIED) == annotations_of(body).get(APPLIED):
-            # The pass wants what it wanted before, so whatever else the test has put there stays.
+        applied_before = annotations_of(old).get(APPLIED)
+        if applied_before is None:
+            # Nothing in it is ours yet, so whatever the pass does not name stays.
             return self._store(kind, merge_patch(old, body), old)
+        if applied_before == annotations_of(body).get(APPLIED):
+            # The pass wants what it wanted before, so whatever the test has added since stays.
+            return self._store(kind, _laid_over(old, body), old)
         kept = {field: old["metadata"][field] for field in _KEPT_BY_AN_APPLY if field in old["metadata"]}
         new = body | {"metadata": kept | body["metadata"]}
         if "status" in old:
@@ -152,7 +160,7 @@ class MemoryApi:
         return stored
 
     def _store(self, kind: Kind, new: Json, old: Json | None) -> Json:
-        new = copy.deepcopy(new)
+        new = _as_sent(new)
         _tidy(new)
         key, metadata = key_of(new), new["metadata"]
         if new == old:
@@ -170,6 +178,21 @@ class MemoryApi:
         if "deletionTimestamp" in metadata and "finalizers" not in metadata:
             del self.objects[kind, key]
         return _reply(new)
+
+
+def _as_sent(obj: Json) -> Json:
+    """A copy that has been JSON. A value that a request could not carry is a TypeError."""
+    copy: Json = orjson.loads(orjson.dumps(obj))
+    return copy
+
+
+def _laid_over(old: Any, new: Any) -> Any:
+    """`new`, with the fields that only `old` has, also within the items of a list."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return old | {key: _laid_over(old.get(key), value) for key, value in new.items()}
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        return list(map(_laid_over, old, new))
+    return new
 
 
 def _uid(kind: Kind, key: Key, version: int = 0) -> str:
@@ -192,7 +215,7 @@ def _tidy(obj: Json) -> None:
 
 def _reply(stored: Json) -> Json:
     """A copy. One with our marks counts as written by us, so that it can be pruned."""
-    reply = copy.deepcopy(stored)
+    reply = _as_sent(stored)
     if owners_of(reply):
         reply["metadata"].setdefault("managedFields", [{"manager": FIELD_MANAGER, "operation": "Update"}])
     return reply
@@ -201,12 +224,19 @@ def _reply(stored: Json) -> Json:
 @asynccontextmanager
 async def cache_over(api: MemoryApi, project: Project | None) -> AsyncIterator[Cache]:
     """The manager's own cache, filled from `api`."""
-    async with asyncio.TaskGroup() as tasks:
-        cache = Cache(api, tasks, project.name if project else "test", whole=api.kinds)
-        try:
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            cache = Cache(api, tasks, project.name if project else "test", whole=api.kinds)
             yield cache
-        finally:
             cache.stop()
+    except BaseExceptionGroup as group:
+        raise group.exceptions[0] from None  # the test's own error, as it was raised
+
+
+def objects_in(given: Iterable[Object]) -> list[Object]:
+    if isinstance(given, dict | BaseModel) or not isinstance(given, Iterable):
+        raise TypeError(f"given takes a list of objects, not a {type(given).__name__}")
+    return list(given)
 
 
 def project_of(things: Iterable[object]) -> Project | None:

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from kubewright.cache.store import Change
-from kubewright.controller.base import Controller, access_of, name_of
+from kubewright.controller.base import Controller, access_of, finalizer_of, name_of
 from kubewright.controller.outcome import Outcome
 from kubewright.controller.reconciliation import Wiring, reconcile
 from kubewright.controller.record import PassRecord
@@ -16,11 +16,11 @@ from kubewright.controller.writes import Delete
 from kubewright.model.base import Json, Model
 from kubewright.model.lenient import parse_leniently
 from kubewright.model.merge import merge_patch
-from kubewright.model.objects import Key, KindLike, Object, key_of, kind_of
+from kubewright.model.objects import Key, KindLike, Object, key_of, kind_of, metadata_of
 from kubewright.model.resource import Resource
 from kubewright.model.scalars import fixed_time
 from kubewright.model.selector import Selector
-from kubewright.testing.memory import MemoryApi, cache_over, content_of, project_of
+from kubewright.testing.memory import MemoryApi, cache_over, content_of, objects_in, project_of
 from kubewright.testing.reviews import with_defaults
 from kubewright.text.redaction import Redactor
 
@@ -90,6 +90,7 @@ async def run_pass(
     cls = controller if isinstance(controller, type) else type(controller)
     project = project_of([cls, *access_of(cls).forms])
     access = access_of(cls)  # anew, with the kinds as PROJECT has them
+    given = objects_in(given)
     if isinstance(obj, PassResult):
         given = [*obj.objects, *given]
         obj = _with_edit_counted(obj)
@@ -102,9 +103,9 @@ async def run_pass(
         *others, primary = await with_defaults([*given, obj], project)
         for other in others:
             api.add(other)
-        stored = api.add(primary)
-        record = PassRecord(key_of(stored), "run_pass", Redactor(*key_of(stored)))
         instance = controller() if isinstance(controller, type) else controller
+        stored = _add_primary(api, primary, finalizer_of(instance, name_of(cls)))
+        record = PassRecord(key_of(stored), "run_pass", Redactor(*key_of(stored)))
         async with cache_over(api, project) as cache:
             wiring = Wiring(
                 name=name_of(cls),
@@ -123,6 +124,19 @@ async def run_pass(
     return _result(record, api, cls.kind, api.last_seen[stored["metadata"]["uid"]])
 
 
+def _add_primary(api: MemoryApi, obj: Object, finalizer: str) -> Json:
+    """Only a finalizer keeps a deleted object: a new one gets the controller's, and a stored one is gone."""
+    is_new = "resourceVersion" not in metadata_of(obj)
+    stored = api.add(obj)
+    metadata = stored["metadata"]
+    if "deletionTimestamp" in metadata and "finalizers" not in metadata:
+        if is_new:
+            metadata["finalizers"] = [finalizer]
+        else:
+            del api.objects[kind_of(stored), key_of(stored)]
+    return stored
+
+
 def _with_edit_counted(result: PassResult) -> Json:
     """The result's object, in a new generation if the test has edited its spec."""
     if content_of(result.obj) == content_of(result._obj_as_left):
@@ -132,11 +146,14 @@ def _with_edit_counted(result: PassResult) -> Json:
 
 
 def _result(record: PassRecord, api: MemoryApi, form: KindLike, obj: Json) -> PassResult:
+    status = _status_with_defaults(form, obj)
+    if status:
+        obj["status"] = status
     return PassResult(
         outcome=record.outcome,
         children=[api.objects[child] for child in dict.fromkeys(record.children) if child in api.objects],
         deleted=[api.last_seen[write.guard["uid"]] for write in record.writes if isinstance(write, Delete)],
-        status=_status_with_defaults(form, obj),
+        status=status,
         events=[
             {
                 "type": "Warning" if event.warning else "Normal",

@@ -115,7 +115,7 @@ def kube(
     for crd in extra_crds:
         name = f"{crd['spec']['names']['kind']}.{crd['spec']['group']}"
         kinds[crd["metadata"]["name"]] = cluster.kube.kind(name)
-    written = _audit_log.newly_written()
+    written = _audit_log.recently_written()
     touched = [kind for resource, kind in kinds.items() if resource in written]
     cluster.purge(obj for kind in touched for obj in cluster.kube.list_if_served(kind))
 

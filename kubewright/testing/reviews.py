@@ -19,7 +19,7 @@ from kubewright.model.objects import KindLike, Object, key_of, kind_of, metadata
 from kubewright.model.scalars import fixed_time
 from kubewright.project.locate import find_root
 from kubewright.project.registry import Project
-from kubewright.testing.memory import MemoryApi, cache_over, project_at, project_of
+from kubewright.testing.memory import MemoryApi, cache_over, objects_in, project_at, project_of
 
 
 @dataclass(frozen=True)
@@ -56,14 +56,14 @@ async def admit(
     access = access_of(webhook)  # anew, with the kinds as PROJECT has them
     with fixed_time(now):
         api = MemoryApi(access, unserved)
-        for other in await with_defaults(list(given), project):
+        for other in await with_defaults(objects_in(given), project):
             api.add(other)
         request = _request(api, obj, old)
         if user:
             request["userInfo"] = user
-        found = kind_of(request["object"] or request["oldObject"])
-        if found != access.primary:
-            raise TypeError(f"{webhook.__name__} does not review {found.name} {found.api_version}")
+        for found in (kind_of(side) for side in (obj, old) if side is not None):
+            if found != access.primary:
+                raise TypeError(f"{webhook.__name__} does not review {found.name} {found.api_version}")
         defaults, validates = _what_is_served(webhook, project)
         instance = webhook()
         responses = []
@@ -143,8 +143,9 @@ def _what_is_served(webhook: type[Webhook[Any]], project: Project | None) -> tup
 
 
 async def convert(obj: Object, version: str, *, using: Iterable[type[Conversion[Any, Any]]] = ()) -> Json:
-    """`obj` in another version of its kind, such as "v2". An object that is invalid is a ValueError.
+    """`obj` in another version of its kind, such as "v2".
 
+    As on a cluster, it is not validated first. A conversion that trips over an invalid one is a ValueError.
     The conversions are `using`, or else those of the project around the model or the working directory.
     """
     kind = kind_of(obj)

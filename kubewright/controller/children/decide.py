@@ -54,9 +54,7 @@ class Found(Enum):
     MARKED = auto()
     """It is marked for another owner."""
     SHARED = auto()
-    """Other owners share it."""
-    ONCE_SHARED = auto()
-    """It is marked as shared, but names no owner."""
+    """It is marked as shared, and not for this owner."""
     UNCLAIMED = auto()
     """It has no controller and no marks."""
 
@@ -90,7 +88,6 @@ _ACTIONS = {
     Found.CONTROLLED:   (REFUSE,    REFUSE,    JOIN,       UPDATE),
     Found.MARKED:       (REFUSE,    REFUSE,    JOIN,       UPDATE),
     Found.SHARED:       (REFUSE,    JOIN,      JOIN,       UPDATE),
-    Found.ONCE_SHARED:  (_IF_ASKED, JOIN,      JOIN,       UPDATE),
     Found.UNCLAIMED:    (_IF_ASKED, _IF_ASKED, JOIN,       UPDATE),
 }
 # fmt: on
@@ -140,7 +137,9 @@ def _classify(claim: Claim, live: Json | None) -> tuple[Found, str]:
 
     if controller or marks:
         return Found.INHERITED, ""
-    return (Found.ONCE_SHARED if shared else Found.UNCLAIMED), ""
+    if shared and claim.way is Way.SHARE and not claim.once:  # somebody has removed its list of owners
+        return Found.SHARED, ""
+    return Found.UNCLAIMED, ""
 
 
 def our_mark(owner: Owner, live: Json) -> Owner | None:

@@ -177,7 +177,7 @@ def test_a_kubectl_dump_becomes_a_working_kind(shop):
     fields = made["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]
     assert fields["from"]["description"] == text.replace("\n", " ")
     assert shop.objects("config/samples/net*")[0]["spec"] == {"from": {"port": 80}}
-    assert "1 passed" in shop.ok("-q", "-k", "children", module="pytest")
+    assert "2 passed" in shop.ok("-q", "-k", "children", module="pytest")
     assert "apis/net/v1/rule.py already exists" in shop.refused("import", "dump.json")
 
 

@@ -61,6 +61,10 @@ def test_from_nothing_to_a_tested_operator(source, python, url_of, tmp_path):
     folder.ok("install", "--no-compile", *pinned, f"kubewright[dev] @ {url}", module="pip")
     bundled = folder.run("dev", "--once")
     assert bundled.returncode == 0 and "the project that comes with kubewright" in bundled.stderr, bundled
+    # By the name that stored pod specs hold. With no settings, the program stops at the first that it needs.
+    command = [python, "-P", "-m", "kubewright.bundled.controllers.whisk.programs", "etcd"]
+    job = subprocess.run(command, env={"WHISK_SETTINGS": "{}"}, capture_output=True, text=True)
+    assert "bundled/programs/whisk/etcd.py" in job.stderr and "KeyError: 'url'" in job.stderr, job.stderr
 
     folder.ok("init", "--domain", "example.com")
     (dependency,) = tomllib.loads(folder.read("pyproject.toml"))["project"]["dependencies"]

@@ -88,7 +88,7 @@ def test_an_apply_writes_exactly_to_what_it_has_a_right_to(claim, found):
         assert action is Action.UPDATE
     elif set(found.marks) & set(STRANGERS):
         assert action is (Action.JOIN if sharing else Action.REFUSE)
-    elif found.marks or found.controller == "me" or sharing or claim.adopt:
+    elif found.marks or found.controller == "me" or (sharing and not claim.once) or claim.adopt:
         assert action in (Action.ADOPT, Action.JOIN)
     else:
         assert action is (Action.USE if claim.once else Action.REFUSE)

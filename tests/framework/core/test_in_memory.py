@@ -38,6 +38,7 @@ from tests.framework.widgets import (
 from tests.support import ROOT, secret
 
 DEPLOYMENT, GADGET = Kind("apps/v1", "Deployment"), Kind("example.com/v1", "Gadget")
+SERVICE = Kind("v1", "Service")
 NOON = datetime(2030, 1, 1, 12, tzinfo=UTC)
 
 
@@ -108,6 +109,40 @@ async def test_what_a_test_adds_to_a_child_is_seen_and_drift_is_repaired():
     result = await run_pass(deployer, result)
     assert result.children[0]["spec"] == {"replicas": 1, "paused": False}
     assert result.outcome.state == "waiting", "the repair is a new generation"
+
+
+async def test_what_others_put_in_a_child_stays_also_within_a_list():
+    @controller(owns=(SECRET, SERVICE))
+    async def adopter(obj, ctx):
+        await ctx.apply(SECRET.new("s", stringData={"ours": "a"}), adopt=True)
+        await ctx.apply(SERVICE.new("s", spec={"ports": [{"port": 80}]}))
+
+    first = await run_pass(adopter, widget(), given=[secret("s", {"theirs": "b"})])
+    first.get(SERVICE, "s")["spec"]["ports"][0]["nodePort"] = 30000
+    second = await run_pass(adopter, first)
+    assert secret_data(second.get(SECRET, "s")) == {"ours": b"a", "theirs": b"b"}
+    assert second.get(SERVICE, "s") == first.get(SERVICE, "s")
+
+
+async def test_an_edit_of_the_results_status_reaches_the_next_pass():
+    @controller()
+    async def appender(obj, ctx):
+        obj.status.note += "!"
+
+    first = await run_pass(appender, widget())
+    first.status["note"] = "edited"
+    assert (await run_pass(appender, first)).status["note"] == "edited!"
+
+
+async def test_children_are_as_a_request_would_carry_them():
+    @controller()
+    async def careless(obj, ctx):
+        await ctx.apply(CONFIG_MAP.new("time", data={"at": NOON}))
+        await ctx.apply(CONFIG_MAP.new("bytes", data={"raw": b"text"}), once=True)
+
+    result = await run_pass(careless, widget())
+    assert [child["data"] for child in result.children] == [{"at": "2030-01-01T12:00:00+00:00"}]
+    assert "not JSON serializable: bytes" in result.outcome.message
 
 
 async def test_reads_see_what_is_given_and_the_passs_own_writes():
@@ -202,6 +237,12 @@ async def test_deletion_finalizes_and_cleans_up():
     last = await run_pass(Keeper(), second)
     assert (names(last.deleted), names(last.objects)) == (["role"], ["login"])
     assert Keeper.calls == ["close", "finalize"], "an instance is left open"
+    assert names((await run_pass(Keeper(), last)).objects) == ["login"]
+
+    doomed = widget()
+    doomed["metadata"]["deletionTimestamp"] = "2030-01-01T00:00:00Z"
+    assert (await run_pass(Keeper(), doomed)).objects == []
+    assert Keeper.calls == ["close", "finalize", "finalize"]
 
 
 async def test_a_child_can_be_deleted_and_made_anew_in_one_pass():
@@ -233,10 +274,23 @@ async def test_wrong_arguments_are_explained():
         await run_pass(Mirror, SECRET.new("s"))
     with pytest.raises(TypeError, match=r"a given ConfigMap needs metadata\.name"):
         await run_pass(Mirror, widget(), given=[V1ConfigMap()])
+    with pytest.raises(TypeError, match="given takes a list of objects, not a dict"):
+        await run_pass(Mirror, widget(), given=SECRET.new("s"))
+    with pytest.raises(ValueError, match="Widget, which is the kind under test"):
+        await run_pass(Mirror, widget(), unserved=[Widget])
     with pytest.raises(ValueError, match="needs a time zone"):
         await run_pass(Mirror, widget(), now=datetime(2030, 1, 1))
     with pytest.raises(TypeError, match="Rules does not review Secret"):
         await admit(Rules, SECRET.new("s"))
+
+
+async def test_a_test_can_fail_from_within_a_pass():
+    @controller()
+    async def strict(obj, ctx):
+        pytest.fail("not this way")
+
+    with pytest.raises(pytest.fail.Exception, match="not this way"):
+        await run_pass(strict, widget())
 
 
 async def test_a_pass_in_memory_intends_what_the_manager_does(kube, start_manager):

@@ -96,7 +96,7 @@ def test_a_co_owned_object_follows_its_first_owner_and_goes_with_its_last(kube, 
 
         def on_deleted(self, obj, event):
             gone.append(obj["metadata"]["name"])
-            event("Gone", "farewell")
+            event("Gone", "farewell", warning=True)
 
     manager = start_manager(Sharer, namespaces=(kube.namespace,))
     assert kube.wait_exists(CONFIG_MAP, "hello")["data"] == {"version": "7"}
@@ -109,7 +109,7 @@ def test_a_co_owned_object_follows_its_first_owner_and_goes_with_its_last(kube, 
 
     kube.delete(TEMPLATE, "a")
     kube.wait(CONFIG_MAP, "joint", lambda obj: obj["data"] == {"b": "x"})
-    eventually(lambda: [event["reason"] for event in kube.events(first)] == ["Gone"])
+    eventually(lambda: [(e["type"], e["reason"]) for e in kube.events(first)] == [("Warning", "Gone")])
     assert gone == ["a"]
     kube.patch(TEMPLATE, "b", {"metadata": {"labels": {"leave": "yes"}}})
     kube.wait_gone(CONFIG_MAP, "joint")
