@@ -4,7 +4,22 @@ SWEEP ?= all
 BIN := .venv/bin
 KUBECTL ?= $(BIN)/kubewright kubectl
 
-.PHONY: help venv dev test test-slow test-e2e sweep soak bench lint manifests
+# The tests start Python hundreds of times.
+unexport PYTHONDONTWRITEBYTECODE
+
+SLOW := servers or commands or long
+# Longest first, so that the workers end together.
+SHARE := \
+	'tests/framework/cli/test_install.py::test_from_nothing_to_a_tested_operator[wheel]' \
+	tests/promises/test_released_programs.py \
+	tests/framework/cli/test_sync.py::test_every_sort_of_entry_gets_code_that_passes_its_checks \
+	tests/promises/test_upgrade.py \
+	tests/framework/faults/test_reconciles.py \
+	tests/kinds/memcached \
+	tests/kinds/cloudflow/test_topics.py \
+	tests/kinds/whisk/test_lifecycle.py::test_a_distributed_installation_comes_to_rest
+
+.PHONY: help venv dev test test-memory test-slow test-share test-e2e test-all sweep soak bench lint manifests
 .PHONY: install deploy undeploy docker-build build-installer
 
 help: ## List the targets.
@@ -19,17 +34,25 @@ venv: .venv/.installed ## Make .venv.
 dev: venv ## Run a local cluster with the manager and the samples.
 	@$(BIN)/kubewright dev
 
-test: venv ## Run the tests against a local control plane.
-	$(BIN)/pytest -n 3 --dist loadfile -m "not (sweep or servers or commands or long)"
+test: venv ## Run the quick tests, in memory and against local control planes.
+	$(BIN)/pytest -n 3 --dist loadgroup -m "not (sweep or $(SLOW))"
+
+test-memory: venv ## Run just those of them that need no control plane.
+	$(BIN)/pytest -n 2 -m "not (cluster or sweep or $(SLOW))"
 
 test-slow: venv ## Test the commands in scratch projects, the kinds against fetched servers, and long scenarios.
-	$(BIN)/pytest -n 3 --dist loadfile -m "servers or commands or long"
+	$(BIN)/pytest -n 3 --dist loadfile -m "$(SLOW)"
 
-test-e2e: venv ## Run real pods on a real node. Needs root, or E2E_KUBECONFIG.
-	$(BIN)/python -m tests.e2e
+test-share: venv ## Run CI's share of the slow tests and the sweeps.
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder -m "sweep or $(SLOW)" $(SHARE)
+
+test-e2e: venv ## Run real pods on a real node. Needs root, or E2E_KUBECONFIG. E2E names files or tests.
+	$(BIN)/python -m tests.e2e $(E2E)
 
 sweep: venv ## Try every crash point of every kind; with SWEEP=sample, a few of each.
-	$(BIN)/pytest -n 3 -m sweep --sweep=$(SWEEP)
+	$(BIN)/pytest -n 3 --dist worksteal -m sweep --sweep=$(SWEEP)
+
+test-all: test test-slow sweep test-e2e ## Run every test.
 
 soak: venv ## Churn 1,000 objects under faults for ten minutes.
 	$(BIN)/python -m benchmarks.soak

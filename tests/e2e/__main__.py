@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 
 from kubewright.local.binaries import cache_folder, fetch_kubernetes
-from tests.e2e.images import all_images
+from tests.e2e.images import images_for
 from tests.e2e.node import CNI_PLUGINS, MOUNT_POINTS, coredns
 
 NEEDS = """\
@@ -43,11 +43,11 @@ def main(arguments):
     ):  # images hold conda packages at that path, and pods mount over it
         os.environ["KUBEWRIGHT_CACHE"] = "/var/tmp/kubewright"
     fetch_kubernetes()
-    named = any(argument.startswith("tests/e2e/") for argument in arguments)
+    named = [Path(word.partition("::")[0]) for word in arguments if word.startswith("tests/e2e/test_")]
     pytest = [sys.executable, "-m", "pytest", *([] if named else ["tests/e2e"]), *arguments]
     with (cache_folder() / "e2e.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        for image in all_images():
+        for image in images_for(named or Path(__file__).parent.glob("test_*.py")):
             image.build()
         if own_cluster:
             return subprocess.call(pytest)

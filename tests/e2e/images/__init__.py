@@ -1,13 +1,14 @@
-"""The images that the real-pod tests run. Every `Image` in a module here is built before they start."""
+"""The images that the real-pod tests run. They are built first, since the node has no network."""
 
 import importlib
-import pkgutil
 
 from tests.e2e.images.build import Image
 
+_ALWAYS_NEEDED = "tests.e2e.images.base"
 
-def all_images():
-    modules = [importlib.import_module(f"{__name__}.{each.name}") for each in pkgutil.iter_modules(__path__)]
-    return {
-        value.name: value for module in modules for value in vars(module).values() if isinstance(value, Image)
-    }.values()
+
+def images_for(test_files):
+    """The base images, and those that these files import by name."""
+    modules = [_ALWAYS_NEEDED, *(f"tests.e2e.{path.stem}" for path in test_files)]
+    values = [value for name in modules for value in vars(importlib.import_module(name)).values()]
+    return {value.name: value for value in values if isinstance(value, Image)}.values()
