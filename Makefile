@@ -12,8 +12,13 @@ SLOW := servers or commands or long
 SHARE := \
 	'tests/framework/cli/test_install.py::test_from_nothing_to_a_tested_operator[wheel]' \
 	tests/promises/test_released_programs.py \
+	tests/framework/cli/test_tutorial.py::test_the_tutorial \
 	tests/framework/cli/test_sync.py::test_every_sort_of_entry_gets_code_that_passes_its_checks \
+	tests/framework/cli/test_import.py \
+	tests/framework/cli/test_example.py \
+	tests/framework/cli/test_dev.py::test_saving_reloads_and_keeps_the_clusters_objects \
 	tests/promises/test_upgrade.py \
+	tests/framework/faults/test_planted_bugs.py \
 	tests/framework/faults/test_reconciles.py \
 	tests/kinds/memcached \
 	tests/kinds/cloudflow/test_topics.py \
