@@ -56,7 +56,8 @@ class Cache:
     def informer(self, kind: Kind, namespace: str, view: View) -> Informer:
         """The informer that covers a namespace, started if need be."""
         place = (namespace if self.namespaces and kind.namespaced else "", view)
-        if (informer := self._informers[kind].get(place)) is None:
+        informer = self._informers[kind].get(place)
+        if informer is None:
             informer = Informer(self.client, kind, *place, self._listeners[kind, view], self._timing)
             self._informers[kind][place] = informer
             self._running.append(self._tasks.create_task(informer.run(), context=contextvars.Context()))
@@ -95,10 +96,11 @@ class Cache:
 
     async def fetch(self, kind: Kind, key: Key) -> Entry | None:
         """Ask the server, and correct the stores by its answer."""
-        held = [entry for informer in self._covering(kind, key) if (entry := informer.store.get(key))]
-        if obj := await self.client.get(kind, key):
+        held = [informer.store.get(key) for informer in self._covering(kind, key)]
+        obj = await self.client.get(kind, key)
+        if obj:
             return self.saw(kind, obj)
-        for entry in held:
+        for entry in filter(None, held):
             self.saw_deleted(kind, key, entry.uid)
         return None
 
@@ -114,9 +116,10 @@ class Cache:
 
     async def with_body(self, kind: Kind, key: Key, entry: Entry) -> Entry | None:
         """`entry` or a later state of it, in full. Many readers of one object share one request."""
-        if under_way := self._fetching.get((kind, key)):
-            await under_way.wait()
-        if found := self._borrowed(kind, key, entry):
+        if (kind, key) in self._fetching:
+            await self._fetching[kind, key].wait()
+        found = self._borrowed(kind, key, entry)
+        if found:
             return found
         self._fetching[kind, key] = done = asyncio.Event()
         try:

@@ -79,7 +79,8 @@ class Informer:
     async def ready(self) -> Store:
         if not self.attempted.is_set():
             await self.attempted.wait()
-        if isinstance(problem := self.problem, ApiError):
+        problem = self.problem
+        if isinstance(problem, ApiError):
             raise ApiError(problem.code, str(problem), problem.status)
         if problem:
             raise NotServed(str(problem))

@@ -63,7 +63,8 @@ class Controller(Generic[T]):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        if "kind" not in vars(cls) and (kind := type_argument(cls)):
+        kind = type_argument(cls)
+        if kind and "kind" not in vars(cls):
             cls.kind = kind
 
     async def reconcile(self, obj: T, ctx: Context, /) -> None:
@@ -104,7 +105,7 @@ def name_of(controller: type[Controller[Any]]) -> str:
     return controller.name or kind_of(controller.kind).name.lower()
 
 
-def finalizer_of(controller: Controller[Any], name: str) -> str:
+def finalizer_of(controller: Controller[Any] | type[Controller[Any]], name: str) -> str:
     return controller.finalizer or f"kubewright.io/{name}"
 
 

@@ -32,6 +32,7 @@ class WorkQueue(Generic[K]):
 
     def __init__(self, clock: Callable[[], float]) -> None:
         self._clock = clock
+        # By whether they are urgent.
         self._ready: dict[bool, OrderedDict[K, Item[K]]] = {True: OrderedDict(), False: OrderedDict()}
         self._dirty: dict[K, Item[K]] = {}  # added while held
         self._delayed: dict[K, Item[K]] = {}
@@ -50,7 +51,8 @@ class WorkQueue(Generic[K]):
                 if self._ready[False].pop(key, None):
                     self._ready[True][key] = waiting
             return False
-        if earlier := self._delayed.pop(key, None):
+        earlier = self._delayed.pop(key, None)
+        if earlier:
             item = min(item, earlier, key=lambda candidate: candidate.due)
             item.urgent = urgent or earlier.urgent
         if delay > 0:
@@ -66,7 +68,10 @@ class WorkQueue(Generic[K]):
             self._timers = sorted((item.due, key) for key, item in self._delayed.items())
 
     def _enqueue(self, item: Item[K]) -> None:
-        (self._dirty if item.key in self.held else self._ready[item.urgent])[item.key] = item
+        if item.key in self.held:
+            self._dirty[item.key] = item
+        else:
+            self._ready[item.urgent][item.key] = item
 
     def next_due(self) -> float | None:
         """When the earliest delayed key comes due."""
@@ -81,7 +86,8 @@ class WorkQueue(Generic[K]):
         now = self._clock()
         while (due := self.next_due()) is not None and due <= now:
             self._enqueue(self._delayed.pop(heapq.heappop(self._timers)[1]))
-        if not (ready := self._ready[True] or self._ready[False]):
+        ready = self._ready[True] or self._ready[False]
+        if not ready:
             return None
         key, item = ready.popitem(last=False)
         self.held[key] = now
@@ -89,7 +95,8 @@ class WorkQueue(Generic[K]):
 
     def done(self, key: K) -> None:
         del self.held[key]
-        if item := self._dirty.pop(key, None):
+        item = self._dirty.pop(key, None)
+        if item:
             self._enqueue(item)
 
     def backoff(self, key: K) -> float:

@@ -29,6 +29,8 @@ _PROBE = "kubewright.io/probe"
 
 
 class LocalCluster(ControlPlane):
+    """A control plane on loopback with a simulated node. Enter it with `with`, then `install` a project."""
+
     node: SimulatedNode
 
     def __init__(self, folder: Path) -> None:
@@ -80,7 +82,8 @@ class LocalCluster(ControlPlane):
         """
         names = set()
         for crd in crds:
-            names.add(name := crd["metadata"]["name"])
+            name = crd["metadata"]["name"]
+            names.add(name)
             try:
                 self.kube.apply(crd, fieldValidation="Strict")
             except ApiError as error:
@@ -117,9 +120,8 @@ class LocalCluster(ControlPlane):
 
     def _activate(self, configuration: Json, namespace: str) -> None:
         limits: list[Json] = [{"key": WEBHOOKS_OFF, "operator": "DoesNotExist"}]
-        limits += [{"key": "kubernetes.io/metadata.name", "operator": "In", "values": [namespace]}] * bool(
-            namespace
-        )
+        if namespace:
+            limits.append({"key": "kubernetes.io/metadata.name", "operator": "In", "values": [namespace]})
         for hook in configuration["webhooks"]:
             selector = hook.get("namespaceSelector", {})
             hook["namespaceSelector"] = selector | {

@@ -160,7 +160,10 @@ class Kube:
     ) -> Json:
         """A merge patch for a dict, a JSON Patch for a list; with `status`, on that subresource."""
         media = f"application/{'merge' if isinstance(patch, dict) else 'json'}-patch+json"
-        return self.request("PATCH", self._path(kind, name) + "/status" * status, patch, media=media, **query)
+        path = self._path(kind, name)
+        if status:
+            path += "/status"
+        return self.request("PATCH", path, patch, media=media, **query)
 
     def delete(self, kind: Named, name: str, *, wait: bool = False, **options: Any) -> None:
         uid = self.get(kind, name)["metadata"]["uid"]

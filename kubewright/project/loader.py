@@ -163,7 +163,9 @@ class Loader:
         self.modules.add(module)
 
     def _add_controllers(self, entry: Entry, registration: Registration) -> Iterator[str]:
-        wanted = [controller.name for controller in entry.controllers] or [""] * entry.controller
+        wanted = [controller.name for controller in entry.controllers]
+        if entry.controller and not wanted:
+            wanted = [""]  # whatever controllers the kind's own module has
         for name in wanted:
             modules = self._modules("controllers", entry, "", f"_{entry.version}")
             if name and name != entry.kind.lower():
@@ -218,8 +220,10 @@ class Loader:
                 yield f"{cls.__name__}.{method} must be `async def`"
         webhook.access_of(cls)
         self.modules.add(module)
-        registration.hooks += [Hook(cls, True, flags.defaulting_path)] * flags.defaulting
-        registration.hooks += [Hook(cls, False, flags.validation_path)] * flags.validation
+        if flags.defaulting:
+            registration.hooks.append(Hook(cls, True, flags.defaulting_path))
+        if flags.validation:
+            registration.hooks.append(Hook(cls, False, flags.validation_path))
 
     def _add_conversions(self, entry: Entry, registration: Registration) -> Iterator[str]:
         for version in entry.webhooks.spoke if entry.webhooks.conversion else ():

@@ -130,11 +130,10 @@ def sample(project: Project) -> Callable[[str], Json]:
     """Gives the first object of that kind in config/samples."""
 
     def find(kind: str) -> Json:
-        objects = (obj for file in sample_files(project.root) for obj in read_objects(file))
-        if found := next(
-            (obj for obj in objects if kind in (obj["kind"], f"{obj['kind']}.{obj['apiVersion']}")), None
-        ):
-            return found
+        for file in sample_files(project.root):
+            for obj in read_objects(file):
+                if kind in (obj["kind"], f"{obj['kind']}.{obj['apiVersion']}"):
+                    return obj
         raise LookupError(f"config/samples has no {kind}")
 
     return find
@@ -155,7 +154,8 @@ def _loader(project: Project, parts: tuple[Part, ...]) -> Callable[[bool], Proje
 
     registrations = []
     for cls in (part for part in parts if isinstance(part, type)):
-        registrations.append(each := Registration(kind_of(cls.kind)))
+        each = Registration(kind_of(cls.kind))
+        registrations.append(each)
         if issubclass(cls, Controller):
             each.controllers[name_of(cls)] = cls
         else:

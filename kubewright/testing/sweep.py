@@ -66,13 +66,12 @@ class Disturbance:
     recurring: Collection[str] = ()
 
     def __str__(self) -> str:
-        points = [
-            f"{'a crash ' * (when in ('before', 'after'))}{when} {write}"
-            for write, when in self.crashes.items()
-        ]
-        return (
-            " and ".join(points + [f"watches lagging by {self.lag} s"] * bool(self.lag)) or "no disturbance"
-        )
+        parts = []
+        for write, when in self.crashes.items():
+            parts.append(f"a crash {when} {write}" if when in ("before", "after") else f"{when} {write}")
+        if self.lag:
+            parts.append(f"watches lagging by {self.lag} s")
+        return " and ".join(parts) or "no disturbance"
 
 
 class Sweep:

@@ -23,9 +23,8 @@ def test_every_link_leads_somewhere():
     for page in PAGES:
         for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             path = page.parent / target if target else page
-            broken += [(page.name, target, anchor)] * (
-                not path.exists() or bool(anchor and anchor not in anchors(path))
-            )
+            if not path.exists() or (anchor and anchor not in anchors(path)):
+                broken.append((page.name, target, anchor))
     assert broken == []
 
 
