@@ -14,7 +14,7 @@ from yarl import URL
 
 from kubewright.client.config import Config
 from kubewright.client.credentials import Credentials
-from kubewright.client.errors import ApiError, NotFound, from_response, from_status
+from kubewright.client.errors import ApiError, NotFound, from_response, from_status, is_absent
 from kubewright.client.wire import loads
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
@@ -155,10 +155,23 @@ class Client:
         return ApiError(0, f"{method} {path}: {str(error) or type(error).__name__}")
 
     async def get(self, kind: Kind, key: Key) -> Json | None:
+        """The object, or None if the server says that there is none. Any other 404 is raised."""
         try:
             return await self.request("GET", path_of(kind, *key))
-        except NotFound:
-            return None
+        except NotFound as error:
+            if is_absent(error):
+                return None
+            raise
+
+    async def get_as_of(self, kind: Kind, key: Key, version: int) -> Json | None:
+        """The object as it was at a past resourceVersion. After some minutes that is `Expired`."""
+        query = {
+            "fieldSelector": f"metadata.name={key[1]}",
+            "resourceVersion": str(version),
+            "resourceVersionMatch": "Exact",
+        }
+        page = await self.request("GET", path_of(kind, key[0]), query=query, accept=METADATA_LIST)
+        return next(iter(page.get("items") or ()), None)
 
     async def pages(
         self,
@@ -212,8 +225,9 @@ class Client:
     async def create(self, kind: Kind, body: Json) -> Json:
         return await self.request("POST", path_of(kind, key_of(body)[0]), body)
 
-    async def replace(self, kind: Kind, body: Json, subresource: str = "") -> Json:
-        return await self.request("PUT", path_of(kind, *key_of(body)) + subresource, body)
+    async def replace(self, kind: Kind, body: Json, subresource: str = "", manager: str = "") -> Json:
+        path = path_of(kind, *key_of(body)) + subresource
+        return await self.request("PUT", path, body, query={"fieldManager": manager} if manager else None)
 
     async def apply(self, kind: Kind, body: Json) -> Json:
         path = f"{path_of(kind, *key_of(body))}?fieldManager={FIELD_MANAGER}&force=true"

@@ -44,6 +44,11 @@ class NotFound(ApiError):
     pass
 
 
+def is_absent(error: ApiError) -> bool:
+    """Whether the server says that the object does not exist. A kind that is not served is a 404 too."""
+    return error.code == 404 and bool((error.status.get("details") or {}).get("name"))
+
+
 class Conflict(ApiError):
     pass
 

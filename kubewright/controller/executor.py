@@ -80,7 +80,7 @@ class Executor:
             case Patch():
                 return await api.patch(write.kind, write.key, _with_guard(write.patch, write.guard))
             case UpdateStatus():
-                return await api.replace(write.kind, write.body, "/status")
+                return await api.replace(write.kind, write.body, "/status", write.manager)
             case Delete():
                 return await api.delete(write.kind, write.key, write.guard)
             case _:

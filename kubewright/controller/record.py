@@ -1,5 +1,6 @@
 """The record of one pass."""
 
+from collections.abc import Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -39,6 +40,10 @@ class PassRecord:
     redactor: Redactor
     child_was_deleted: bool = False
     """A deleted child may mean that the owner is gone too, although the cache still shows it."""
+    lost_children: Set[str] = frozenset()
+    """The uids of objects that were seen as its children, and have gone or lost their marks."""
+    has_new_input: bool = True
+    """False if only its children, or a timer, woke the object."""
     hide_conflicts: bool = False
     """Whether a write conflict is retried without being reported. Most are gone at the next try."""
 

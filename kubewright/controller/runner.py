@@ -16,9 +16,9 @@ from kubewright.controller.queue import Item, WorkQueue
 from kubewright.controller.reconciliation import Wiring, reconcile
 from kubewright.controller.record import PassRecord
 from kubewright.controller.sources import Sources
-from kubewright.controller.state import NOTHING, KeyState
+from kubewright.controller.state import KeyState
 from kubewright.model.objects import Key
-from kubewright.text.redaction import LOG_SCOPE, Redactor
+from kubewright.text.redaction import LOG_SCOPE
 
 log = structlog.get_logger()
 _HIDDEN_CONFLICTS = 8
@@ -62,8 +62,8 @@ class Runner:
         if state and state.changes_during_pass is not None:
             state.changes_during_pass.append(change)
             return
-        if change.old and change.old.owners and not change.new:
-            self._states[key].child_was_deleted = True
+        if not change.initial:
+            self._states[key].note(change, f"{self.name}/{key[0]}/{key[1]}")
         self._add(key, str(change), urgent=not change.initial)
 
     def stop(self) -> None:
@@ -76,7 +76,7 @@ class Runner:
         try:
             await self._sources.wait_for_first_lists()
             await self._prefetch()
-            standing = StandingObjects(wiring.cache, self.name, wiring.access, controller.standing_objects())
+            standing = StandingObjects(wiring.cache, self.name, wiring.access, controller.standing_objects)
             await standing.check()
             self.leading = True
             self._add_all("start")
@@ -158,14 +158,8 @@ class Runner:
     def _new_record(self, item: Item[Key], state: KeyState) -> PassRecord:
         """Start the record, and tie this task's log lines to it."""
         namespace, name = item.key
-        record = PassRecord(
-            item.key,
-            item.trigger,
-            Redactor(namespace, name),
-            child_was_deleted=state.child_was_deleted,
-            hide_conflicts=self.queue.failures(item.key) < _HIDDEN_CONFLICTS,
-            doubts=set(state.doubts),
-        )
+        record = state.start_record(item.key, item.trigger)
+        record.hide_conflicts = self.queue.failures(item.key) < _HIDDEN_CONFLICTS
         fields = {
             "controller": self.name,
             "namespace": namespace,
@@ -202,11 +196,7 @@ class Runner:
     def _remember(self, record: PassRecord, state: KeyState, *, runs_again: bool) -> None:
         for read in state.reads - record.reads:
             read.store.unsubscribe((self, record.key), read.namespace, read.query)
-        state.reads = record.reads or NOTHING
-        state.doubts = record.doubts if record.doubts and runs_again else NOTHING
-        if not record.failures:
-            state.child_was_deleted = False
-        state.error = record.outcome.message if record.has_failure_to_report else None
+        state.remember(record, runs_again=runs_again)
 
 
 def _log_pass(record: PassRecord, seconds: float) -> None:

@@ -6,10 +6,15 @@ from typing import Any
 
 from kubewright.cache.reader import Read
 from kubewright.cache.store import Change
-from kubewright.controller.record import Doubt
+from kubewright.controller.record import Doubt, PassRecord
+from kubewright.model.objects import Key
+from kubewright.text.redaction import Redactor
 
 NOTHING: frozenset[Any] = frozenset()
 """Shared, since an empty set of its own would cost each key 200 bytes."""
+
+_BY_PRODUCTS = ("Pod", "ReplicaSet", "ControllerRevision", "Endpoints", "EndpointSlice")
+"""Kinds that change because a workload did."""
 
 
 @dataclass(slots=True)
@@ -22,6 +27,10 @@ class KeyState:
     """What the last pass left for its retry to ask the server about."""
     child_was_deleted: bool = False
     """Stays set until a pass has ended without a failure."""
+    lost_children: Set[str] = NOTHING
+    """The uids of children that went, or lost their marks. Kept until a pass is complete."""
+    has_new_input: bool = False
+    """Whether something other than its children has changed since the last pass."""
     error: str | None = None
     """Why the last pass failed, if it did."""
     changes_during_pass: list[Change] | None = None
@@ -34,6 +43,41 @@ class KeyState:
     @property
     def is_blank(self) -> bool:
         return self == _BLANK
+
+    def note(self, change: Change, owner: str) -> None:
+        """Take in a change that wakes the key. `owner` is the name by which its children know it."""
+        old, new = change.old, change.new
+        was_child = old is not None and owner in old.owner_names()
+        is_child = new is not None and owner in new.owner_names()
+        if old and old.owners and not new:
+            self.child_was_deleted = True
+        if old and was_child and old.written_by_us and not is_child:
+            self.lost_children = {*self.lost_children, old.uid}
+        if not (was_child or is_child or change.kind.name in _BY_PRODUCTS):
+            self.has_new_input = True
+
+    def start_record(self, key: Key, trigger: str) -> PassRecord:
+        return PassRecord(
+            key,
+            trigger,
+            Redactor(*key),
+            child_was_deleted=self.child_was_deleted,
+            lost_children=self.lost_children,
+            has_new_input=self.has_new_input,
+            doubts=set(self.doubts),
+        )
+
+    def remember(self, record: PassRecord, *, runs_again: bool) -> None:
+        """Keep what the next pass needs of one that has ended."""
+        self.reads = record.reads or NOTHING
+        self.doubts = record.doubts if record.doubts and runs_again else NOTHING
+        if not record.failures:
+            self.child_was_deleted = False
+        if not record.problems:
+            self.lost_children = NOTHING
+        if not record.ended_in_hidden_conflict:
+            self.has_new_input = False
+        self.error = record.outcome.message if record.has_failure_to_report else None
 
 
 _BLANK = KeyState()

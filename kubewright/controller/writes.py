@@ -61,6 +61,8 @@ class UpdateStatus:
     kind: Kind
     key: Key
     body: Json
+    manager: str = ""
+    """The field manager, by which the server remembers who set each condition."""
 
 
 @dataclass(frozen=True, slots=True)

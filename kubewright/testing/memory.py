@@ -81,6 +81,10 @@ class MemoryApi:
         stored = self.objects.get((kind, key))
         return _reply(stored) if stored else None
 
+    async def get_as_of(self, kind: Kind, key: Key, version: int) -> Json | None:
+        """There is no history."""
+        return None
+
     async def list_all(self, kind: Kind, namespace: str = "", selector: str = "") -> list[Json]:
         if kind in self._unserved:
             raise NotFound(404, f"{kind.resource} is not served")
@@ -137,7 +141,7 @@ class MemoryApi:
         old = self._guarded(kind, key, patch["metadata"])
         return self._store(kind, merge_patch(old, patch), old)
 
-    async def replace(self, kind: Kind, body: Json, subresource: str) -> Json:
+    async def replace(self, kind: Kind, body: Json, subresource: str, manager: str) -> Json:
         old = self._guarded(kind, key_of(body), body["metadata"])
         return self._store(kind, old | {"status": body["status"]}, old)
 

@@ -1,7 +1,7 @@
 """Objects that belong to a controller, and to none of the objects that it reconciles."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import structlog
 
@@ -13,6 +13,7 @@ from kubewright.controller.executor import Executor
 from kubewright.controller.marks import Owner
 from kubewright.controller.record import PassRecord
 from kubewright.controller.writes import Apply
+from kubewright.guard import guarded
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
 from kubewright.model.merge import merge_patch
@@ -27,31 +28,43 @@ CHECK_SECONDS = 300
 class StandingObjects:
     """Keeps what `Controller.standing_objects` returns. They get no marks, so no watch covers them."""
 
-    def __init__(self, cache: Cache, controller: str, access: Access, objects: Sequence[Object]) -> None:
+    def __init__(
+        self, cache: Cache, controller: str, access: Access, build: Callable[[], Sequence[Object]]
+    ) -> None:
         self._cache = cache
+        self._access = access
+        self._build = build
         self._claim = Claim(Way.STANDING, Owner(controller, "", "", ""))
-        self._objects: list[tuple[Kind, Json]] = []
-        for obj in objects:
-            kind = access.for_owning(kind_of(obj))
-            self._objects.append((kind, to_json(obj) | {"apiVersion": kind.api_version, "kind": kind.name}))
+        self._objects: list[tuple[Kind, Json]] | None = None
         self._failed_checks = 0
 
     async def check(self) -> None:
         """Make or repair each object."""
         executor = Executor(self._cache, PassRecord(("", ""), "standing objects", Redactor()))
-        in_place = [await self._ensure(executor, kind, body) for kind, body in self._objects]
+        try:
+            if self._objects is None:
+                with guarded():
+                    self._objects = [self._wire_form(obj) for obj in self._build()]
+            in_place = [await self._ensure(executor, kind, body) for kind, body in self._objects]
+        except Exception:
+            log.exception("standing objects failed", controller=self._claim.owner.controller)
+            in_place = [False]
         if all(in_place):
             self._failed_checks = 0
         else:
             self._failed_checks += 1
 
     async def keep_checking(self) -> None:
-        while self._objects:
+        while self._objects != []:
             delay = CHECK_SECONDS
             if self._failed_checks:
                 delay = min(2**self._failed_checks, CHECK_SECONDS)
             await asyncio.sleep(delay)
             await self.check()
+
+    def _wire_form(self, obj: Object) -> tuple[Kind, Json]:
+        kind = self._access.for_owning(kind_of(obj))
+        return kind, to_json(obj) | {"apiVersion": kind.api_version, "kind": kind.name}
 
     async def _ensure(self, executor: Executor, kind: Kind, body: Json) -> bool:
         api, key = self._cache.client, key_of(body)

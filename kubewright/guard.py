@@ -1,0 +1,70 @@
+"""The one guard around an author's code. Whatever that raises or hands back costs one object, not the manager."""
+
+import asyncio
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from decimal import Decimal
+from numbers import Real
+
+Seconds = float | timedelta
+"""A length of time, as an author may give it."""
+
+_LONGEST_TIME = 10 * 365 * 86400.0
+
+
+class Escaped(Exception):
+    """Stands for something that is no `Exception`, such as `SystemExit`. That is its `__cause__`."""
+
+
+@contextmanager
+def guarded() -> Iterator[None]:
+    """Put this around each call of an author's code. Then `except Exception` catches all that it raises.
+
+    Only the cancellation of the present task passes, since that is how the manager stops its work.
+    """
+    try:
+        yield
+    except (Exception, GeneratorExit):
+        raise
+    except asyncio.CancelledError as error:
+        if _is_being_cancelled():
+            raise
+        raise Escaped("something that the code awaited was cancelled") from error
+    except BaseException as error:
+        raise Escaped(describe_error(error)) from error
+
+
+def _is_being_cancelled() -> bool:
+    try:
+        task = asyncio.current_task()
+    except RuntimeError:  # not on an event loop
+        return False
+    return task is not None and task.cancelling() > 0
+
+
+def text_of(value: object) -> str:
+    """`str(value)`, which cannot fail here, and can be encoded as UTF-8."""
+    try:
+        with guarded():
+            text = str(value)
+    except Exception:
+        return f"<a {type(value).__name__} that cannot be shown>"
+    return text.encode(errors="backslashreplace").decode()
+
+
+def describe_error(error: BaseException) -> str:
+    """Such as `KeyError: 'size'`."""
+    if isinstance(error, Escaped):
+        return text_of(error)
+    return f"{type(error).__name__}: {text_of(error)}".rstrip(": ")
+
+
+def seconds_of(value: object, name: str) -> float:
+    """A time that an author gave as the argument `name`, in seconds that a timer can take."""
+    if isinstance(value, timedelta):
+        value = value.total_seconds()
+    if not isinstance(value, Real | Decimal) or math.isnan(value):
+        raise TypeError(f"{name} takes a number of seconds or a timedelta, not {value!r}")
+    return min(max(float(value), 0), _LONGEST_TIME)
