@@ -1,4 +1,4 @@
-"""The one guard around an author's code. Whatever that raises or hands back costs one object, not the manager."""
+"""The one guard around an author's code. What that raises or hands back must not end the manager."""
 
 import asyncio
 import math
