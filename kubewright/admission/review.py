@@ -9,6 +9,7 @@ import structlog
 from prometheus_client import Counter
 from pydantic import ValidationError
 
+from kubewright.admission.bookkeeping import is_bookkeeping
 from kubewright.admission.webhook import Denied, Review, Webhook, access_of
 from kubewright.cache.cache import Cache
 from kubewright.model.base import Json
@@ -22,7 +23,6 @@ from kubewright.text.redaction import LOG_SCOPE, Redactor
 log = structlog.get_logger()
 _PANICS = Counter("controller_runtime_webhook_panics", "Reviews that raised an unexpected exception.")
 _REASONS = {400: "BadRequest", 403: "Forbidden", 409: "Conflict", 422: "Invalid", 500: "InternalError"}
-_BOOKKEEPING = {"finalizers": None, "managedFields": None, "resourceVersion": None}
 
 
 class Reviewer:
@@ -41,8 +41,7 @@ class Reviewer:
     async def _answer(self, envelope: Json, *, mutating: bool) -> Json:
         request = envelope["request"]
         response = {"uid": request["uid"], "allowed": True}
-        # A rule that has tightened must not make an object undeletable.
-        if not _only_removes_finalizers(request.get("object"), request.get("oldObject")):
+        if not is_bookkeeping(request.get("object"), request.get("oldObject")):
             response |= await self._judge(request, mutating)
         return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
 
@@ -120,16 +119,6 @@ class Reviewer:
 def make_patch(source: Json, target: Json) -> list[Json]:
     operations: list[Json] = jsonpatch.make_patch(source, target).patch
     return operations
-
-
-def _only_removes_finalizers(new: Json | None, old: Json | None) -> bool:
-    if not (new and old and (before := old["metadata"].get("finalizers"))):
-        return False
-    if not set(new["metadata"].get("finalizers") or ()) < set(before):
-        return False
-    return new | {"metadata": new["metadata"] | _BOOKKEEPING} == old | {
-        "metadata": old["metadata"] | _BOOKKEEPING
-    }
 
 
 def _refusal(code: int, message: str, **more: Any) -> Json:

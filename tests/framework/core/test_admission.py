@@ -91,6 +91,31 @@ def test_an_object_that_no_longer_validates_can_go_but_not_change(kube, start_ma
     assert not kube.find("Widget", "w")
 
 
+def test_the_frameworks_own_notes_are_not_reviewed(kube, start_manager):
+    def annotate(annotations, **metadata):
+        return kube.patch("Widget", "w", {"metadata": {"annotations": annotations, **metadata}})
+
+    invalid = widget(children=["absent"])
+    invalid["metadata"]["finalizers"] = ["example.com/hold"]
+    kube.create(invalid)
+    start_manager(Rules)
+    note = "uid.kubewright.io/widget"
+    for key in (note, "kubewright.io/written-on", "kubewright.io/orphan"):
+        assert "mode" not in annotate({key: "1"})["spec"]
+        assert key not in annotate({key: None})["metadata"].get("annotations", {})
+    for key in (
+        "kubewright.io/other",
+        "notkubewright.io/widget",
+        "uid.kubewright.io",
+        "a.io/b.kubewright.io",
+    ):
+        assert refusal(annotate, {note: "1", key: "1"}).code == 422
+    assert refusal(annotate, {note: "1"}, labels={"a": "b"}).code == 422
+    assert refusal(annotate, {note: "1"}, finalizers=["example.com/other"]).code == 422
+    assert refusal(annotate, {}).code == 422
+    assert "finalizers" not in annotate({note: "1"}, finalizers=None)["metadata"]
+
+
 def test_large_deep_and_broken_bodies(manager):
     largest = review_of(widget(mode="x" * (7 * 2**20 - 200)))
     assert post(manager, largest).json()["response"]["allowed"]
