@@ -22,6 +22,7 @@ _SET_ASIDE = {
     "managedFields",
     "nodePort",
     APPLIED,
+    "kubewright.io/written-on",
     "deployment.kubernetes.io/revision",
 }
 _SHORTEST_GENERATED = 6
