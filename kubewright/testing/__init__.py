@@ -11,6 +11,7 @@ from kubewright.local.stage import Stage
 from kubewright.local.waiting import consistently, eventually
 from kubewright.manager.pki import issue as issue_certificate
 from kubewright.testing.harness import RunningManager
+from kubewright.testing.life_cycle import LifeCycle
 from kubewright.testing.passes import PassResult, run_pass
 from kubewright.testing.proxy import FaultProxy
 from kubewright.testing.reviews import AdmissionResult, admit, convert
@@ -21,6 +22,7 @@ __all__ = [
     "Background",
     "FaultProxy",
     "Kube",
+    "LifeCycle",
     "LocalCluster",
     "PassResult",
     "RunningManager",

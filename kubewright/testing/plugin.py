@@ -25,6 +25,7 @@ from kubewright.project.loader import forget_modules, load_project
 from kubewright.project.locate import locate_project
 from kubewright.project.registry import Hook, Project, Registration
 from kubewright.testing.harness import RunningManager
+from kubewright.testing.life_cycle import LifeCycle
 from kubewright.testing.sweep import Sweep
 from kubewright.text.yamlio import read_objects
 
@@ -32,19 +33,21 @@ Part = str | type[Controller[Any]] | type[Webhook[Any]]
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.addoption("--sweep", choices=["sample", "all"], default="sample", help="which crash points to try")
+    parser.addoption("--sweep", choices=["sample", "all"], default="sample", help="how much the sweeps try")
     parser.addoption("--sweep-seed", type=int, default=1, help="chooses the sample of crash points")
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", "controllers(*names): the controllers that `manager` and `sweep` run")
-    config.addinivalue_line("markers", "sweep: set on each test that uses the `sweep` fixture")
+    config.addinivalue_line(
+        "markers", "controllers(*names): the controllers that `manager` and the sweeps run"
+    )
+    config.addinivalue_line("markers", "sweep: set on each test that uses `sweep` or `life_cycle`")
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
     for item in items:
-        if "sweep" in getattr(item, "fixturenames", ()):
+        if {"sweep", "life_cycle"} & set(getattr(item, "fixturenames", ())):
             item.add_marker("sweep")
 
 
@@ -221,3 +224,11 @@ def sweep(
     """`sweep(obj, edit={...})` runs the crash sweep. Do not use `manager` in the same test."""
     full, seed = pytestconfig.getoption("sweep") == "all", pytestconfig.getoption("sweep_seed")
     return Sweep(cluster, new_manager, full=full, seed=seed)
+
+
+@pytest.fixture
+def life_cycle(
+    cluster: LocalCluster, new_manager: Callable[..., RunningManager], pytestconfig: pytest.Config
+) -> LifeCycle:
+    """`life_cycle(obj)` runs the life-cycle sweep. Do not use `manager` in the same test."""
+    return LifeCycle(cluster, new_manager, full=pytestconfig.getoption("sweep") == "all")

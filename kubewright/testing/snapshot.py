@@ -14,7 +14,7 @@ Snapshot = dict[str, Any]
 """Each value by its path."""
 
 _UID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)")
+TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)")
 _HASH = re.compile(r"\b[0-9a-f]{8,}\b")
 _SET_ASIDE = {
     "resourceVersion",
@@ -43,7 +43,7 @@ def take_snapshot(objects: list[Json], namespace: str, reconciled: set[str], out
         if not isinstance(text, str):
             return text
         text = _UID.sub(lambda uid: f"<uid of {names[uid[0]]}>" if uid[0] in names else uid[0], text)
-        return _TIME.sub("<time>", text).replace(namespace, "<namespace>")
+        return TIME.sub("<time>", text).replace(namespace, "<namespace>")
 
     parts: Json = {"outside": outside}
     for obj in objects:

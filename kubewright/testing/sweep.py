@@ -11,15 +11,14 @@ from typing import Any, NamedTuple
 
 from aiohttp import web
 
-from kubewright.cache.entry import MANAGED_LABEL
-from kubewright.controller.marks import owners_of
 from kubewright.local.cluster import LocalCluster
 from kubewright.local.kube import Kube, is_ready
 from kubewright.local.waiting import eventually
 from kubewright.model.base import Json
-from kubewright.model.objects import key_of, kind_of
+from kubewright.model.objects import kind_of
 from kubewright.testing.harness import RunningManager
 from kubewright.testing.proxy import Forward, Request
+from kubewright.testing.scenario import Scenario, Site
 from kubewright.testing.snapshot import Expectation, Snapshot, take_snapshot
 
 LAG_SECONDS = 0.2
@@ -46,16 +45,6 @@ class Numbering:
         what = what if what in self._recurring else re.sub(r"/[^/]+", "/<generated>", what, count=1)
         self._counts[phase, what] += 1
         return Write(phase, what, self._counts[phase, what])
-
-
-@dataclass(frozen=True)
-class Scenario:
-    obj: Json | Callable[[str], Json]
-    edit: Json | None
-    given: Sequence[Json] | Callable[[str], Sequence[Json]]
-    settled: Callable[[Json], Any]
-    outside: Callable[[str], Any] | None
-    timeout: float
 
 
 @dataclass(frozen=True)
@@ -143,21 +132,18 @@ class _Run:
         self._scenario, self._disturbance, self._expected = scenario, disturbance, expected
         self._manager, self._kube = manager, kube
         self._number = Numbering(disturbance.recurring)
-        self._made: list[Json] = []
+        self._site = Site(manager, kube)
         self._restarts: set[asyncio.Future[None]] = set()
 
     def play(self) -> None:
         scenario, kube, manager = self._scenario, self._kube, self._manager
-        given = scenario.given(kube.namespace) if callable(scenario.given) else scenario.given
-        obj = scenario.obj(kube.namespace) if callable(scenario.obj) else scenario.obj
-        self._made += [kube.create(each) for each in given]
-        manager.settle(scenario.timeout)
+        obj = self._site.prepare(scenario)
         manager.proxy.intercept(self._on_write, is_write=True)
         manager.proxy.delay_watches(self._disturbance.lag)
         kind, name = kube.kind(obj), obj["metadata"]["name"]
 
         self.phase = "create"
-        self._made.append(kube.create(obj))
+        self._site.create(obj)
         self._conclude(lambda: scenario.settled(kube.get(kind, name)))
         if not self._expected:
             manager.assert_quiet()
@@ -167,7 +153,7 @@ class _Run:
             self._conclude(lambda: scenario.settled(kube.get(kind, name)))
         self.phase = "delete"
         kube.delete(kind, name)
-        self._conclude(lambda: not kube.find(kind, name) and self._is_collected())
+        self._conclude(lambda: not kube.find(kind, name) and self._site.is_collected())
 
     async def _on_write(self, request: Request, forward: Forward) -> web.StreamResponse:
         if self._restarts:  # a dying manager's request is cancelled here, when its connection closes
@@ -186,33 +172,11 @@ class _Run:
             await asyncio.shield(restart)
         raise ConnectionResetError
 
-    def _objects(self) -> list[Json]:
-        manager, namespace = self._manager, self._kube.namespace
-        mine = {each["metadata"]["uid"] for each in self._made}
-        elsewhere = [
-            obj
-            for obj in manager.objects(labels=f"{MANAGED_LABEL}={manager.project.name}")
-            if key_of(obj)[0] != namespace
-            and any(o.namespace == namespace or o.uid in mine for o in owners_of(obj))
-        ]
-        scoped = [
-            self._kube.find(self._kube.kind(obj), key_of(obj)[1]) for obj in self._made if not key_of(obj)[0]
-        ]
-        return manager.objects(namespace) + elsewhere + [obj for obj in scoped if obj]
-
-    def _is_collected(self) -> bool:
-        """Whether the garbage collector has finished with what depended on the deleted object."""
-        objects, kinds = self._objects(), {kind.name for kind in self._manager.kinds()}
-        present = {obj["metadata"]["uid"] for obj in objects}
-        references = [ref for obj in objects for ref in obj["metadata"].get("ownerReferences", ())]
-        orphaned = any(ref["kind"] in kinds and ref["uid"] not in present for ref in references)
-        return not orphaned and not any("deletionTimestamp" in obj["metadata"] for obj in objects)
-
     def _observe(self) -> Snapshot:
         manager, outside, namespace = self._manager, self._scenario.outside, self._kube.namespace
         reconciled = {each.kind.name for each in manager.project.registrations if each.model}
-        reconciled.add(kind_of(self._made[-1]).name)
-        snapshot = take_snapshot(self._objects(), namespace, reconciled, outside and outside(namespace))
+        reconciled.add(kind_of(self._site.made[-1]).name)
+        snapshot = take_snapshot(self._site.objects(), namespace, reconciled, outside and outside(namespace))
         return {f"after {self.phase}: {path}": value for path, value in snapshot.items()}
 
     def _conclude(self, reached: Callable[[], Any]) -> None:
@@ -237,11 +201,4 @@ class _Run:
     def clean_up(self) -> None:
         self._disturbance = Disturbance()
         eventually(lambda: not self._restarts)
-        self._manager.kill()
-        cluster, namespace = self._manager.cluster, self._kube.namespace
-        ours = {each.kind for each in self._manager.project.registrations if each.model}
-        left = [obj for obj in self._objects() if kind_of(obj) in ours or key_of(obj)[0] != namespace]
-        present = [
-            self._kube.within(key_of(obj)[0]).find(self._kube.kind(obj), key_of(obj)[1]) for obj in self._made
-        ]
-        cluster.purge(left + [obj for obj in present if obj])
+        self._site.clean_up()
