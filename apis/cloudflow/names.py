@@ -5,7 +5,10 @@ import unicodedata
 
 
 def _plain(text: str, kept: str, limit: int) -> str:
-    text = re.sub("[_]" if "." in kept else "[._]", "-", unicodedata.normalize("NFKD", text).lower())
+    if not text.isascii():
+        # One at a time: given a run of accents, normalize() sorts them in quadratic time.
+        text = "".join(unicodedata.normalize("NFKD", character) for character in text)
+    text = re.sub("[_]" if "." in kept else "[._]", "-", text.lower())
     return re.sub(f"[^a-z0-9{kept}]", "", text)[:limit].strip(kept)
 
 
@@ -22,7 +25,7 @@ def topic_map_name(topic_id: str) -> str:
 
 
 def label_value(text: str) -> str:
-    return re.sub(r"[^A-Za-z0-9._-]", "-", text)[:63].strip("._-")
+    return re.sub(r"[^A-Za-z0-9._-]", "-", text[:63]).strip("._-")
 
 
 def check_topic_name(text: str) -> str | None:

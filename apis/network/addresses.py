@@ -37,3 +37,24 @@ def address_faults(text: str, cidr: Cidr) -> list[str]:
         return [f"{text!r} is not an IP address"]
     faults = [] if address.version == cidr.version else [f"{text} is not an IPv{cidr.version} address"]
     return faults if address in cidr else [*faults, f"{text} is outside {cidr}"]
+
+
+def overlaps(cidrs: list[Cidr]) -> list[tuple[int, int]]:
+    """The index of each CIDR that overlaps an earlier one, with the index of the first such one."""
+    index_of: dict[Cidr, int] = {}
+    for index, cidr in enumerate(cidrs):
+        index_of.setdefault(cidr, index)
+    first = {index: index for index in index_of.values()}
+    # Two CIDRs overlap only if one contains the other. In this order each follows those that contain it,
+    # and they are at most one for each prefix length.
+    containers: list[int] = []
+    for cidr in sorted(index_of, key=lambda each: (each.version, int(each.network_address), each.prefixlen)):
+        while containers and cidr.network_address not in cidrs[containers[-1]]:
+            containers.pop()
+        index = index_of[cidr]
+        for container in containers:
+            first[index] = min(first[index], container)
+            first[container] = min(first[container], index)
+        containers.append(index)
+    pairs = [(index, first[index_of[cidr]]) for index, cidr in enumerate(cidrs)]
+    return [(index, earliest) for index, earliest in pairs if earliest < index]

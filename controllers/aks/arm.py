@@ -19,7 +19,9 @@ from kubewright import Failure, Json, Terminal, retry_after
 
 _FINAL = ("succeeded", "failed", "canceled")
 _BUSY_CODES = ("OperationNotAllowed", "AnotherOperationInProgress", "EtagMismatch", "Conflict")
-_TRAILER = re.compile(r"\W*\b(Trace ID|Correlation ?ID|Request ?ID|Tracking ID|Timestamp)\b.*", re.I | re.S)
+_TRAILER = re.compile(
+    r"(?<!\W)\W*+\b(Trace ID|Correlation ?ID|Request ?ID|Tracking ID|Timestamp)\b.*", re.I | re.S
+)
 _VOLATILE = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\d{4}-\d\d-\d\d[T ][\d:.]+Z?", re.I)
 
 

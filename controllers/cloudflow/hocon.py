@@ -226,9 +226,12 @@ class _Resolver:
 
 
 def _overlay(old: Any, new: Any) -> Any:
+    """Changes `old`, which like every resolved value is a copy of its own."""
     if not (isinstance(old, dict) and isinstance(new, dict)):
         return new
-    return old | {name: _overlay(old.get(name), value) for name, value in new.items()}
+    for name, value in new.items():
+        old[name] = _overlay(old.get(name), value)
+    return old
 
 
 def _join(parts: list[Any]) -> Any:
@@ -241,8 +244,7 @@ def _join(parts: list[Any]) -> Any:
         raise HoconError("an object or list is joined to a value of another type")
     merged: dict[str, Any] = {}
     for part in parts:
-        for name, value in part.items():
-            merged[name] = _overlay(merged.get(name), value)
+        _overlay(merged, part)
     return merged
 
 

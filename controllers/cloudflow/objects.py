@@ -1,9 +1,15 @@
 """The objects that an application gets."""
 
 import os
+from collections.abc import Sequence
 
 from apis.cloudflow.names import label_value, pod_name, topic_map_name
-from apis.cloudflow.v1alpha1.cloudflowapplication import METRICS_PORT, CloudflowApplication, Deployment
+from apis.cloudflow.v1alpha1.cloudflowapplication import (
+    METRICS_PORT,
+    CloudflowApplication,
+    Deployment,
+    VolumeMount,
+)
 from controllers.cloudflow import podconfig
 from controllers.cloudflow.topics import Topic
 from controllers.common import kinds
@@ -76,7 +82,9 @@ def service(app: CloudflowApplication, streamlet: Deployment, port: int) -> Json
     return kinds.SERVICE.new(name, labels=labels(app, name), spec=spec)
 
 
-def deployment(app: CloudflowApplication, streamlet: Deployment, secret: Json) -> Json:
+def deployment(
+    app: CloudflowApplication, streamlet: Deployment, secret: Json, claims: Sequence[VolumeMount] = ()
+) -> Json:
     name, config = streamlet.pod_name, podconfig.read(secret)
     own = labels(app, name) | {"app.kubernetes.io/component": "streamlet"}
     identity = {
@@ -84,8 +92,8 @@ def deployment(app: CloudflowApplication, streamlet: Deployment, secret: Json) -
         STREAMLET: streamlet.streamlet,
         CONFIG_UPDATE: digest(secret_data(secret)),
     }
-    volumes, mounts = _storage(app, streamlet)
-    writes = any(mount.access_mode == "ReadWriteMany" for mount in app.spec.mounts_of(streamlet))
+    volumes, mounts = _storage(streamlet, claims)
+    writes = any(mount.access_mode == "ReadWriteMany" for mount in claims)
     pod = {
         "serviceAccountName": app.spec.service_account or ACCOUNT,
         "securityContext": {"fsGroup": 185} if writes else None,
@@ -107,7 +115,7 @@ def deployment(app: CloudflowApplication, streamlet: Deployment, secret: Json) -
     return kinds.DEPLOYMENT.new(name, labels=own, spec=spec)
 
 
-def _storage(app: CloudflowApplication, streamlet: Deployment) -> tuple[list[Json], list[Json]]:
+def _storage(streamlet: Deployment, claims: Sequence[VolumeMount]) -> tuple[list[Json], list[Json]]:
     config = pod_name(streamlet.secret)
     fields = [f"metadata.{name}" for name in ("uid", "name", "namespace")]
     items = [{"path": each, "fieldRef": {"apiVersion": "v1", "fieldPath": each}} for each in fields]
@@ -119,7 +127,7 @@ def _storage(app: CloudflowApplication, streamlet: Deployment) -> tuple[list[Jso
         {"name": config, "mountPath": "/etc/cloudflow-runner-secret", "readOnly": True},
         {"name": _DOWNWARD_API, "mountPath": "/mnt/downward-api-volume/"},
     ]
-    for mount in app.spec.mounts_of(streamlet):
+    for mount in claims:
         read_only = {"readOnly": True} if mount.access_mode == "ReadOnlyMany" else {}
         volumes.append(
             {"name": mount.name, "persistentVolumeClaim": {"claimName": mount.pvc_name} | read_only}

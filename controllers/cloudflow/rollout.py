@@ -19,6 +19,7 @@ class Rollout:
         """`brokers` is kept from pass to pass."""
         self._app, self._ctx, self._brokers = app, ctx, brokers
         self._streamlets = app.spec.deployments
+        self._mounts = app.spec.mounts()
         self._secrets: dict[str, Json] = {}
         self._topics: dict[str, list[Topic]] = {}
         """These two by deployment name, for those that could be read."""
@@ -102,7 +103,8 @@ class Rollout:
 
     async def _run(self, streamlet: Deployment) -> None:
         ctx, topics = self._ctx, self._topics.get(streamlet.name)
-        wanted = objects.deployment(self._app, streamlet, self._secrets[streamlet.name])
+        claims = self._mounts.get(streamlet.streamlet, [])
+        wanted = objects.deployment(self._app, streamlet, self._secrets[streamlet.name], claims)
         before = await ctx.get(kinds.DEPLOYMENT, streamlet.pod_name)
         if not before and (topics is None or any(topic.identity not in self._existing for topic in topics)):
             return  # its producers would create the topics, with the broker's defaults

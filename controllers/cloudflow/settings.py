@@ -1,7 +1,9 @@
 """Typed access to the HOCON in a Secret. Errors name the Secret and the key, and never the value."""
 
 import re
+from bisect import bisect_left
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NoReturn, Self
 
 from controllers.cloudflow import hocon
@@ -31,10 +33,14 @@ class Settings:
 
     def __getitem__(self, section: str) -> "Settings":
         start = f"{section}."
-        below = {
-            key.removeprefix(start): value for key, value in self.values.items() if key.startswith(start)
-        }
+        # "/" is the character after ".", so the keys between the two are those that begin with `start`.
+        keys = self._keys[bisect_left(self._keys, start) : bisect_left(self._keys, f"{section}/")]
+        below = {key.removeprefix(start): self.values[key] for key in keys}
         return Settings(below, self.source, self.prefix + start)
+
+    @cached_property
+    def _keys(self) -> list[str]:
+        return sorted(self.values)
 
     def sections(self) -> dict[str, "Settings"]:
         """By the first name of each key, in order."""

@@ -1,5 +1,7 @@
 """The status, worked out anew from the live pods."""
 
+from collections import defaultdict
+
 from apis.cloudflow.v1alpha1.cloudflowapplication import (
     AKKA,
     CloudflowApplication,
@@ -17,11 +19,14 @@ _LONGEST_MESSAGE = 4096
 def observe(app: CloudflowApplication, pods: list[Json]) -> None:
     status = app.status
     status.app_id, status.app_version, status.endpoint_statuses = app.spec.app_id, app.spec.app_version, []
-    status.streamlet_statuses = [_streamlet(each, pods) for each in app.spec.deployments]
+    pods_of: dict[str | None, list[Json]] = defaultdict(list)
+    for pod in pods:
+        pods_of[pod["metadata"]["labels"].get(STREAMLET)].append(pod)
+    status.streamlet_statuses = [_streamlet(each, pods_of[each.streamlet]) for each in app.spec.deployments]
 
 
 def _streamlet(streamlet: Deployment, pods: list[Json]) -> StreamletStatus:
-    own = [_pod(pod) for pod in pods if pod["metadata"]["labels"].get(STREAMLET) == streamlet.streamlet]
+    own = [_pod(pod) for pod in pods]
     if streamlet.runtime != AKKA:
         own.insert(
             0, PodStatus(name=_EXTERNAL, ready="True", status="Unknown", restarts=0, nr_of_containers_ready=0)

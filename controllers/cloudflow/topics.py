@@ -75,6 +75,7 @@ class Resolver:
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
         self._clusters: dict[str, Settings] = {}
+        self._connections: dict[str, Connection] = {}
 
     async def topics_of(self, streamlet: Deployment, secret: Json) -> list[Topic]:
         """The managed ones."""
@@ -96,9 +97,10 @@ class Resolver:
         name = settings.pop("name", topic_id)
         if problem := check_topic_name(name):
             config.fail("topic.name", problem)
-        connection = read_connection(
-            config if config.text("bootstrap.servers") else await self._cluster(cluster)
-        )
+        if config.text("bootstrap.servers"):
+            connection = read_connection(config)
+        else:
+            connection = await self._connection(cluster)
         if connection.password:
             self._ctx.hide(connection.password)
         partitions = await self._count(config, cluster, "partitions", 2**31 - 1)
@@ -111,6 +113,11 @@ class Resolver:
             or (await self._cluster(cluster)).number(key, most)
             or config.fail(key, f"must be set, here or for Kafka cluster {cluster}")
         )
+
+    async def _connection(self, cluster: str) -> Connection:
+        if cluster not in self._connections:
+            self._connections[cluster] = read_connection(await self._cluster(cluster))
+        return self._connections[cluster]
 
     async def _cluster(self, cluster: str) -> Settings:
         if cluster not in self._clusters:

@@ -93,16 +93,29 @@ def _host_prefix(text: str) -> str:
     return f"{address}/{address.max_prefixlen}"
 
 
-def wanted_selector(bgp: BGPConfiguration, node: str) -> Json:
-    given = (
-        each.node_selector for each in bgp.spec.frr_node_configuration_selector if each.node_name == node
-    )
-    return next(given, LabelSelector(match_labels={"kubernetes.io/hostname": node})).to_json()
+def given_selectors(bgp: BGPConfiguration) -> dict[str, bytes]:
+    """By node. Of two entries for one node, the first counts."""
+    given: dict[str, bytes] = {}
+    for each in bgp.spec.frr_node_configuration_selector:
+        given.setdefault(each.node_name, _selector_key(each.node_selector))
+    return given
 
 
-def selector_of(configuration: Json) -> Json:
+def wanted_selector(given: dict[str, bytes], node: str) -> bytes:
+    return given.get(node) or _selector_key(LabelSelector(match_labels={"kubernetes.io/hostname": node}))
+
+
+def selector_of(configuration: Json) -> bytes:
     """In a form that compares equal to `wanted_selector`, however empty members are written."""
-    return LabelSelector.from_json(configuration.get("spec", {}).get("nodeSelector", {})).to_json()
+    return _selector_key(_node_selector(configuration))
+
+
+def _node_selector(configuration: Json) -> LabelSelector:
+    return LabelSelector.from_json(configuration.get("spec", {}).get("nodeSelector", {}))
+
+
+def _selector_key(selector: LabelSelector) -> bytes:
+    return orjson.dumps(selector.to_json(), option=orjson.OPT_SORT_KEYS)
 
 
 def announcement_name(pod: Json) -> str:
@@ -133,5 +146,5 @@ def announcement(bgp: BGPConfiguration, pod: Json, base: Json, prefixes: list[st
         announcement_name(pod),
         namespace=base["metadata"]["namespace"],
         labels=owner_labels(bgp, GROUP) | {f"{GROUP}/pod-name": pod["metadata"]["name"]},
-        spec={"nodeSelector": selector_of(base), "bgp": {"routers": routers}},
+        spec={"nodeSelector": _node_selector(base).to_json(), "bgp": {"routers": routers}},
     )

@@ -11,6 +11,7 @@ from controllers.network.announcements import (
     GROUP,
     announcement,
     announcement_name,
+    given_selectors,
     is_eligible,
     prefixes_of,
     routers_of,
@@ -72,11 +73,13 @@ async def _announce_pods(bgp: BGPConfiguration, ctx: Context) -> list[str]:
         for neighbour in router.get("neighbors", ()):
             ctx.hide(neighbour.get("password", ""))
     stale = await _announced(bgp, target, ctx)
+    given = given_selectors(bgp)
+    base_by_selector = {selector_of(base): base for base in bases}
     for pod in filter(is_eligible, await ctx.list(POD)):
         place, node = (target, announcement_name(pod)), pod["spec"].get("nodeName", "")
-        selector, present = wanted_selector(bgp, node), stale.pop(place, None)
+        selector, present = wanted_selector(given, node), stale.pop(place, None)
         try:
-            if not (base := next((each for each in reversed(bases) if selector_of(each) == selector), None)):
+            if not (base := base_by_selector.get(selector)):
                 raise Failure(
                     f"no FRRConfiguration in {target} selects node {node}" if node else "it has no node"
                 )

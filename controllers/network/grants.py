@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from apis.network.addresses import Address, parse_address, parse_cidr
+from apis.network.places import Places
 from apis.network.v1beta1.ipset import Assignment, IPSet, Request
 from apis.network.v1beta1.netconfig import NetConfig, Network, Subnet
 from apis.network.v1beta1.reservation import Grant, ReservationSpec
@@ -11,16 +12,21 @@ from apis.network.v1beta1.types import Route
 from controllers.network.pool import Pool, Unavailable
 
 
-def place_of(request: Request, config: NetConfig) -> tuple[Network, Subnet]:
-    if (network := config.spec.network(request.name)) is None:
-        raise Unavailable(f"NetConfig {config.name} has no such network")
-    if (subnet := network.subnet(request.subnet_name)) is None:
+def place_of(request: Request, places: Places) -> tuple[Network, Subnet]:
+    if (network := places.network(request.name)) is None:
+        raise Unavailable(f"NetConfig {places.config_name} has no such network")
+    if (subnet := places.subnet(request.name, request.subnet_name)) is None:
         raise Unavailable(f"it has no subnet {request.subnet_name}")
     return network, subnet
 
 
+def _granted(ipset: IPSet, held: ReservationSpec) -> dict[str, Grant]:
+    return held.grants(request.name for request in ipset.spec.networks)
+
+
 def unserved(ipset: IPSet, held: ReservationSpec | None) -> list[Request]:
-    return [request for request in ipset.spec.networks if not (held and held.grant(request.name))]
+    granted = _granted(ipset, held) if held else {}
+    return [request for request in ipset.spec.networks if request.name not in granted]
 
 
 def new_grants(
@@ -31,18 +37,21 @@ def new_grants(
 ) -> tuple[dict[str, Grant], str | None]:
     """Addresses for the entries that have none, up to the first that cannot be served, and why it cannot."""
     grants: dict[str, Grant] = {}
+    places, reported = Places(config), _reported(ipset)
     for request in unserved(ipset, held):
         taken = holders.get(request.name.lower(), {})
         try:
-            network, subnet = place_of(request, config)
-            address = str(_choose(ipset, request, Pool(subnet), taken))
+            network, subnet = place_of(request, places)
+            address = str(_choose(ipset, request, Pool(subnet), taken, reported.get(request.name.lower())))
         except Unavailable as error:
             return grants, f"network {request.name}: {error}"
         grants.setdefault(network.name, Grant(network=network.name, subnet=subnet.name, address=address))
     return grants, None
 
 
-def _choose(ipset: IPSet, request: Request, pool: Pool, taken: Mapping[Address, str]) -> Address:
+def _choose(
+    ipset: IPSet, request: Request, pool: Pool, taken: Mapping[Address, str], reported: Assignment | None
+) -> Address:
     # A write whose result is unknown is repeated with the same address, so either may land.
     for address, holder in taken.items():
         if holder == ipset.name and address in pool.cidr:
@@ -50,26 +59,29 @@ def _choose(ipset: IPSet, request: Request, pool: Pool, taken: Mapping[Address, 
     if request.fixed_ip:
         return pool.fixed(request.fixed_ip, taken)
     # The Reservation was removed by force, and the host still has the address.
-    if reported := _reported(ipset, request):
+    if reported:
         with suppress(Unavailable):
             return pool.fixed(reported.address, taken)
     return pool.first_free(taken)
 
 
-def _reported(ipset: IPSet, request: Request) -> Assignment | None:
-    return next(
-        (each for each in ipset.status.reservations if each.network.lower() == request.name.lower()), None
-    )
+def _reported(ipset: IPSet) -> dict[str, Assignment]:
+    """What the status shows, by network in lower case."""
+    found: dict[str, Assignment] = {}
+    for each in ipset.status.reservations:
+        found.setdefault(each.network.lower(), each)
+    return found
 
 
 def mismatches(ipset: IPSet, config: NetConfig, held: ReservationSpec) -> list[str]:
     """Where an address that is held is not what its entry asks for."""
     faults = []
+    places, granted = Places(config), _granted(ipset, held)
     for request in ipset.spec.networks:
-        if not (grant := held.grant(request.name)):
+        if not (grant := granted.get(request.name)):
             continue
         try:
-            place_of(request, config)
+            place_of(request, places)
         except Unavailable as error:
             faults.append(f"network {request.name}: {error}")
         if (address := parse_address(grant.address)) is None:
@@ -81,15 +93,16 @@ def mismatches(ipset: IPSet, config: NetConfig, held: ReservationSpec) -> list[s
 
 def assignments(ipset: IPSet, config: NetConfig, held: ReservationSpec) -> list[Assignment]:
     found = []
+    places, granted, reported = Places(config), _granted(ipset, held), _reported(ipset)
     for request in ipset.spec.networks:
-        if grant := held.grant(request.name):
+        if grant := granted.get(request.name):
             try:
-                found.append(_assignment(request, *place_of(request, config), grant))
+                found.append(_assignment(request, *place_of(request, places), grant))
             except Unavailable:
                 bare = Assignment(
                     network=grant.network, subnet=grant.subnet, address=grant.address, dns_domain=""
                 )
-                found.append(_reported(ipset, request) or bare)
+                found.append(reported.get(request.name.lower(), bare))
     # Consumers take their DNS search order from this.
     return sorted(found, key=lambda each: each.service_network != "ctlplane")
 

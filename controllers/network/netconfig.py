@@ -1,5 +1,5 @@
 import asyncio
-from collections.abc import Collection
+from bisect import bisect_left, bisect_right
 
 from apis.network.addresses import Address
 from apis.network.v1beta1.netconfig import NetConfig, Network, Subnet, SubnetUsage
@@ -22,17 +22,23 @@ class NetConfigController(Controller[NetConfig]):
         used = sum(usage.used for usage in config.status.subnets)
         await asyncio.sleep(min(used * _PAUSE_PER_ADDRESS, _LONGEST_PAUSE))
         holders = Ledger([config], await ctx.list(Reservation)).holders
-        config.status.subnets = [
-            _usage(network, subnet, holders[network.name.lower()])
-            for network in config.spec.networks
-            for subnet in network.subnets
-        ]
+        config.status.subnets = []
+        for network in config.spec.networks:
+            taken = sorted(holders[network.name.lower()], key=_rank)
+            config.status.subnets += [_usage(network, subnet, taken) for subnet in network.subnets]
 
 
-def _usage(network: Network, subnet: Subnet, taken: Collection[Address]) -> SubnetUsage:
+def _rank(address: Address) -> tuple[int, int]:
+    return address.version, int(address)
+
+
+def _usage(network: Network, subnet: Subnet, taken: list[Address]) -> SubnetUsage:
+    """`taken` is sorted by `_rank`."""
     try:
         pool = Pool(subnet)
     except Unavailable:
         return SubnetUsage(network=network.name, subnet=subnet.name, used=0, free="0")
-    used = sum(address in pool.cidr for address in taken)
-    return SubnetUsage(network=network.name, subnet=subnet.name, used=used, free=str(pool.count_free(taken)))
+    start = bisect_left(taken, _rank(pool.cidr.network_address), key=_rank)
+    end = bisect_right(taken, _rank(pool.cidr.broadcast_address), key=_rank)
+    free = pool.count_free(taken[start:end])
+    return SubnetUsage(network=network.name, subnet=subnet.name, used=end - start, free=str(free))

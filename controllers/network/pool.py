@@ -1,5 +1,6 @@
 """Which address a subnet gives next. Ranges are never expanded, so a /64 costs as much as a /24."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Container, Iterable, Iterator
 
 from apis.network.addresses import Address, address_faults, parse_address, parse_cidr
@@ -42,20 +43,27 @@ class Pool:
         return address
 
     def first_free(self, taken: Container[Address]) -> Address:
-        """Takes one step for each address that it passes over."""
+        """Takes about one step for each address that it passes over, however the ranges overlap."""
+        # For an address that an earlier range passed over, the next one that may be free.
+        resume: dict[int, int] = {}
         for start, end in self._ranges:
-            for number in range(start, end + 1):
+            number, passed = start, []
+            while number <= end:
                 usable = number % self._stride and number not in self._skipped
                 if usable and (address := self._address(number)) not in taken:
                     return address
+                passed.append(number)
+                number = resume.get(number, number + 1)
+            resume.update(dict.fromkeys(passed, number))
         raise Unavailable(f"subnet {self._name} has no free address")
 
     def count_free(self, taken: Iterable[Address]) -> int:
-        blocked = self._skipped | {int(address) for address in taken if address in self.cidr}
+        numbers = self._skipped | {int(address) for address in taken if address in self.cidr}
+        blocked = sorted(number for number in numbers if number % self._stride)
         free = 0
         for start, end in self._disjoint_ranges():
             free += end - start + 1 - (end // self._stride - (start - 1) // self._stride)
-            free -= sum(start <= number <= end for number in blocked if number % self._stride)
+            free -= bisect_right(blocked, end) - bisect_left(blocked, start)
         return free
 
     def _disjoint_ranges(self) -> Iterator[tuple[int, int]]:

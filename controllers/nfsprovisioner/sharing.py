@@ -26,15 +26,20 @@ FIRST_PROVISIONER = "example.com/nfs"
 
 async def contest(nfs: NFSProvisioner, ctx: Context) -> tuple[set[str], str | None]:
     """The namespaces whose object may run, and why this one may not, if so. In a clash the older wins."""
-    winners: list[NFSProvisioner] = []
+    by_namespace: dict[str, NFSProvisioner] = {}
+    by_class: dict[str, NFSProvisioner] = {}
     defeat = None
     everyone = await ctx.list(NFSProvisioner, namespace=ALL_NAMESPACES)
     for each in sorted(everyone, key=seniority):
-        if not (found := next(filter(None, (clash(each, older) for older in winners)), None)):
-            winners.append(each)
+        rivals = [
+            older for older in (by_namespace.get(each.namespace), by_class.get(each.spec.class_name)) if older
+        ]
+        found = clash(each, min(rivals, key=seniority)) if rivals else None
+        if not found:
+            by_namespace[each.namespace] = by_class[each.spec.class_name] = each
         elif each.metadata.uid == nfs.metadata.uid:
             defeat = found[1]
-    return {each.namespace for each in winners}, defeat
+    return set(by_namespace), defeat
 
 
 def _provisioner_of(server: Json) -> str:

@@ -47,7 +47,7 @@ def image(name: str, repository: str = "", tag: str = "") -> str:
 
 def _split(reference: str) -> tuple[str, str]:
     """A colon before the last slash belongs to a registry's port."""
-    version = re.search(r"[:@][^/]*$", reference)
+    version = re.compile(r"[:@][^/]*").search(reference, reference.rfind("/") + 1)
     return (reference[: version.start()], version[0]) if version else (reference, "")
 
 

@@ -1,5 +1,5 @@
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from apis.aks import settings
 from apis.aks.v1 import rules
@@ -22,6 +22,13 @@ _FIXED_IN_POOL = (
     "availabilityZones",
     "vnetSubnetID",
 )
+
+
+class _Meaning(NamedTuple):
+    """A field's value, in a form that is the same however it is spelt."""
+
+    value: Any
+    is_set: bool
 
 
 class AKSClusterConfigWebhook(Webhook[AKSClusterConfig]):
@@ -61,11 +68,12 @@ def _advice(spec: AKSClusterConfigSpec) -> Iterator[str]:
 def _check_change(spec: AKSClusterConfigSpec, old: AKSClusterConfig, review: Review) -> None:
     if spec.imported != old.spec.imported:
         review.forbidden("spec.imported", "cannot change once work has begun")
-    for name in _changed(old.spec, spec, _FIXED, may_fill=old.spec.imported):
+    for name in _changed(_meanings(old.spec, _FIXED), _meanings(spec, _FIXED), may_fill=old.spec.imported):
         review.forbidden(f"spec.{name}", "cannot change once work has begun")
-    before = {pool.name: pool for pool in old.spec.pools}
+    before = {pool.name: _meanings(pool, _FIXED_IN_POOL) for pool in old.spec.pools}
     for index, pool in enumerate(spec.pools):
-        for name in _changed(before.get(pool.name, pool), pool, _FIXED_IN_POOL, may_fill=old.spec.imported):
+        after = _meanings(pool, _FIXED_IN_POOL)
+        for name in _changed(before.get(pool.name, after), after, may_fill=old.spec.imported):
             review.forbidden(f"spec.nodePools[{index}].{name}", "cannot change; add a pool of another name")
     was, wanted = rules.version(old.spec.kubernetes_version), rules.version(spec.kubernetes_version)
     if was and wanted[:2] > (was[0], was[1] + 1):
@@ -77,20 +85,16 @@ def _check_change(spec: AKSClusterConfigSpec, old: AKSClusterConfig, review: Rev
         review.forbidden("spec.kubernetesVersion", "can go down only to take back a version that failed")
 
 
-def _changed(
-    old: AKSClusterConfigSpec | NodePool,
-    new: AKSClusterConfigSpec | NodePool,
-    names: tuple[str, ...],
-    *,
-    may_fill: bool,
-) -> list[str]:
-    before, after = rules.set_fields(old), rules.set_fields(new)
-    return [
-        name
-        for name in names
-        if _meaning(name, before.get(name)) != _meaning(name, after.get(name))
-        and not (may_fill and before.get(name) in (None, []))
-    ]
+def _changed(before: dict[str, _Meaning], after: dict[str, _Meaning], *, may_fill: bool) -> list[str]:
+    changed = [name for name in before if before[name].value != after[name].value]
+    return [name for name in changed if before[name].is_set or not may_fill]
+
+
+def _meanings(part: AKSClusterConfigSpec | NodePool, names: tuple[str, ...]) -> dict[str, _Meaning]:
+    given = rules.set_fields(part)
+    return {
+        name: _Meaning(_meaning(name, given.get(name)), given.get(name) not in (None, [])) for name in names
+    }
 
 
 def _meaning(name: str, value: Any) -> Any:

@@ -1,8 +1,9 @@
 from apis.network.addresses import address_faults, parse_cidr
+from apis.network.places import Places
 from apis.network.v1beta1.ipset import IPSet, Request
 from apis.network.v1beta1.netconfig import NetConfig
 from kubewright import Denied, FieldErrors, Review, Webhook
-from webhooks.network.names import repeats
+from webhooks.network.names import first_by_name, repeats
 
 
 class IPSetWebhook(Webhook[IPSet]):
@@ -23,20 +24,21 @@ class IPSetWebhook(Webhook[IPSet]):
             raise Denied(f"an IPSet needs exactly one NetConfig in its namespace, which has {len(configs)}")
         for i, message in repeats((each.name for each in requests), {each.name for each in stored}):
             review.duplicate(f"spec.networks[{i}].name", message)
+        places = Places(configs[0])
         routed: set[int] = set()
         for i, request in enumerate(requests):
-            _check_request(f"spec.networks[{i}]", request, configs[0], routed, review)
+            _check_request(f"spec.networks[{i}]", request, places, routed, review)
         _check_unchanged(stored, requests, review)
 
 
 def _check_request(
-    path: str, request: Request, config: NetConfig, routed: set[int], errors: FieldErrors
+    path: str, request: Request, places: Places, routed: set[int], errors: FieldErrors
 ) -> None:
     """`routed` collects the IP families that have a default route."""
-    if (network := config.spec.network(request.name)) is None:
-        errors.invalid(f"{path}.name", f"NetConfig {config.name} has no network {request.name}")
+    if (network := places.network(request.name)) is None:
+        errors.invalid(f"{path}.name", f"NetConfig {places.config_name} has no network {request.name}")
         return
-    if (subnet := network.subnet(request.subnet_name)) is None:
+    if (subnet := places.subnet(request.name, request.subnet_name)) is None:
         errors.invalid(f"{path}.subnetName", f"network {network.name} has no subnet {request.subnet_name}")
         return
     if (cidr := parse_cidr(subnet.cidr)) is None:
@@ -56,8 +58,9 @@ def _check_request(
 
 
 def _check_unchanged(stored: list[Request], requests: list[Request], errors: FieldErrors) -> None:
+    by_name = first_by_name(requests)
     for i, old in enumerate(stored):
-        if (new := next((each for each in requests if each.name == old.name), None)) is None:
+        if (new := by_name.get(old.name)) is None:
             errors.invalid(f"spec.networks[{i}].name", f"{old.name} cannot be removed or renamed")
             return
         before, after = old.to_json(), new.to_json()

@@ -1,11 +1,11 @@
 import re
 from collections.abc import Iterator
 
-from apis.network.addresses import Cidr, address_faults, parse_address, parse_cidr
+from apis.network.addresses import Cidr, address_faults, overlaps, parse_address, parse_cidr
 from apis.network.v1beta1.ipset import IPSet
 from apis.network.v1beta1.netconfig import AllocationRange, NetConfig, Network, Subnet
 from kubewright import Denied, FieldErrors, Review, Webhook
-from webhooks.network.names import repeats
+from webhooks.network.names import first_by_name, repeats
 
 _DOMAIN = re.compile(r"([a-zA-Z0-9]([-a-zA-Z0-9]{0,61}[a-zA-Z0-9])?\.)+[a-zA-Z]{2,}")
 
@@ -33,14 +33,15 @@ class NetConfigWebhook(Webhook[NetConfig]):
 
 
 def _check_networks(networks: list[Network], stored: list[Network], errors: FieldErrors) -> None:
-    known = {network.name: [subnet.name for subnet in network.subnets] for network in stored}
-    for i, message in repeats((network.name for network in networks), known):
+    known = {network.name: {subnet.name for subnet in network.subnets} for network in stored}
+    for i, message in repeats((network.name for network in networks), known.keys()):
         errors.duplicate(f"spec.networks[{i}].name", message)
     domains: set[str] = set()
     for i, network in enumerate(networks):
         path = f"spec.networks[{i}]"
         _check_domain(f"{path}.dnsDomain", network.dns_domain, domains, errors)
-        for j, message in repeats((subnet.name for subnet in network.subnets), known.get(network.name, ())):
+        known_subnets = known.get(network.name, set())
+        for j, message in repeats((subnet.name for subnet in network.subnets), known_subnets):
             errors.duplicate(f"{path}.subnets[{j}].name", message)
         subnet_domains: set[str] = set()
         for j, subnet in enumerate(network.subnets):
@@ -99,7 +100,7 @@ def _check_range(path: str, span: AllocationRange, cidr: Cidr, errors: FieldErro
 
 def _check_cidrs(networks: list[Network], review: Review) -> None:
     texts: dict[str, str] = {}
-    earlier: dict[str, Cidr] = {}
+    cidrs: dict[str, Cidr] = {}
     for i, network in enumerate(networks):
         for j, subnet in enumerate(network.subnets):
             path = f"spec.networks[{i}].subnets[{j}]"
@@ -107,21 +108,22 @@ def _check_cidrs(networks: list[Network], review: Review) -> None:
                 # Clients know the fault by this path, although the name is not the cause.
                 review.duplicate(f"{path}.name", f"{path}.cidr repeats {first}.cidr, {subnet.cidr}")
             elif cidr := parse_cidr(subnet.cidr):
-                alike = (other for other, known in earlier.items() if known.version == cidr.version)
-                if other := next((other for other in alike if earlier[other].overlaps(cidr)), None):
-                    review.warn(f"{path}.cidr overlaps {other}.cidr")
-                earlier[path] = cidr
+                cidrs[path] = cidr
+    paths = list(cidrs)
+    for later, earlier in overlaps(list(cidrs.values())):
+        review.warn(f"{paths[later]}.cidr overlaps {paths[earlier]}.cidr")
 
 
 def _disruptions(stored: list[Network], networks: list[Network]) -> Iterator[tuple[str, str]]:
     """The changes that would pull a network from under its addresses, by their path in the stored object."""
+    subnets = {name: first_by_name(network.subnets) for name, network in first_by_name(networks).items()}
     for i, was in enumerate(stored):
-        if (network := next((each for each in networks if each.name == was.name), None)) is None:
+        if was.name not in subnets:
             yield f"spec.networks[{i}].name", f"network {was.name} cannot be removed or renamed"
             return
         for j, old in enumerate(was.subnets):
             path = f"spec.networks[{i}].subnets[{j}]"
-            if (new := next((each for each in network.subnets if each.name == old.name), None)) is None:
+            if (new := subnets[was.name].get(old.name)) is None:
                 yield f"{path}.name", f"subnet {old.name} cannot be removed or renamed"
                 return
             for field in ("cidr", "vlan"):

@@ -37,7 +37,7 @@ _SHAPES = {
     "kubernetesVersion": _VERSION,
     "loadBalancerSku": _one_of("standard", "basic", any_case=True),
     "outboundType": _one_of(*OUTBOUND_TYPES.values(), any_case=True),
-    "sshPublicKey": (r"(ssh|ecdsa|sk)-[-\w@.]+ AAAA[A-Za-z0-9+/]+=*( .*)?\s*", "an OpenSSH public-key line"),
+    "sshPublicKey": (r"(ssh|ecdsa|sk)-[-\w@.]+ AAAA[A-Za-z0-9+/]+=*( .*+)?\s*", "an OpenSSH public-key line"),
 }
 _CREATED_SHAPES = {"networkPlugin": _one_of("kubenet", "azure"), "networkPolicy": _one_of("azure", "calico")}
 _POOL_SHAPES = {
@@ -83,7 +83,7 @@ def check(config: AKSClusterConfig, errors: FieldErrors, existing_pools: Collect
         _check_plugin(spec, given, errors)
     for one, other in (("virtualNetwork", "subnet"), ("serviceCidr", "dnsServiceIp")):
         if one in given or other in given:
-            _require(given, "spec", errors, one, other, why=f"{one} and {other} go together")
+            _require_once(given, errors, one, other, why=f"{one} and {other} go together")
     if spec.pools or not spec.imported:
         _check_pools(spec, errors, existing_pools)
     _check_addresses(spec, errors)
@@ -113,8 +113,14 @@ def check_access(config: AKSClusterConfig, errors: FieldErrors) -> None:
 
 def _require(given: Json, path: str, errors: FieldErrors, *names: str, why: str = "must be set") -> None:
     for name in names:
-        if name not in given and all(cause.field != f"{path}.{name}" for cause in errors.causes):
+        if name not in given:
             errors.required(f"{path}.{name}", why)
+
+
+def _require_once(given: Json, errors: FieldErrors, *names: str, why: str) -> None:
+    """For the fields of the spec that more than one rule asks for."""
+    reported = {cause.field for cause in errors.causes}
+    _require(given, "spec", errors, *(name for name in names if f"spec.{name}" not in reported), why=why)
 
 
 def _match(given: Json, path: str, errors: FieldErrors, shapes: dict[str, tuple[str, str]]) -> None:
@@ -126,7 +132,7 @@ def _match(given: Json, path: str, errors: FieldErrors, shapes: dict[str, tuple[
 def _check_plugin(spec: AKSClusterConfigSpec, given: Json, errors: FieldErrors) -> None:
     if spec.network_plugin == "azure":
         needs = "virtualNetwork", "subnet", "dnsServiceIp", "serviceCidr"
-        _require(given, "spec", errors, *needs, why="networkPlugin azure needs it")
+        _require_once(given, errors, *needs, why="networkPlugin azure needs it")
         return
     if spec.network_policy == "azure":
         errors.invalid("spec.networkPolicy", "azure needs networkPlugin azure")
@@ -137,13 +143,15 @@ def _check_plugin(spec: AKSClusterConfigSpec, given: Json, errors: FieldErrors) 
 def _check_pools(spec: AKSClusterConfigSpec, errors: FieldErrors, existing: Collection[str | None]) -> None:
     if all(pool.mode != "System" for pool in spec.pools):
         errors.required("spec.nodePools", "one pool must have mode System")
+    existing_names, earlier_names = set(existing), set()
     for index, pool in enumerate(spec.pools):
         path, given = f"spec.nodePools[{index}]", set_fields(pool)
         _require(given, path, errors, *_POOL_NEEDS)
         _match(given, path, errors, _POOL_SHAPES)
-        _check_sizes(pool, given, path, errors, is_new=pool.name not in existing)
-        if pool.name and any(other.name == pool.name for other in spec.pools[:index]):
+        _check_sizes(pool, given, path, errors, is_new=pool.name not in existing_names)
+        if pool.name and pool.name in earlier_names:
             errors.duplicate(f"{path}.name", pool.name)
+        earlier_names.add(pool.name)
         if pool.os_type == "Windows" and not spec.imported:
             errors.unsupported(f"{path}.osType", "Windows pools cannot be created")
         elif pool.os_type == "Windows" and len(pool.name or "") > 6:

@@ -176,9 +176,12 @@ class CloudflowApplicationSpec(SnakeModel, markers=[PreserveUnknown]):
     library_version: str = omitempty("")
     """The Cloudflow version that built the application."""
 
-    def mounts_of(self, deployment: Deployment) -> list[VolumeMount]:
-        found = next((each for each in self.streamlets if each.name == deployment.streamlet), None)
-        return found.descriptor.volume_mounts if found and found.descriptor else []
+    def mounts(self) -> dict[str, list[VolumeMount]]:
+        """By the streamlet's name."""
+        found: dict[str, list[VolumeMount]] = {}
+        for each in self.streamlets:
+            found.setdefault(each.name, each.descriptor.volume_mounts if each.descriptor else [])
+        return found
 
     def served_pod(self, deployment: Deployment) -> str:
         """The pod name that the deployment's Service selects."""

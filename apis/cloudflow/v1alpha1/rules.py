@@ -13,6 +13,8 @@ from apis.cloudflow.v1alpha1.cloudflowapplication import (
 )
 from kubewright import FieldErrors, check_dns_label, check_dns_subdomain, check_label_value
 
+_LONGEST_NAME = 253
+
 
 def check(app: CloudflowApplication, errors: FieldErrors) -> None:
     spec = app.spec
@@ -76,7 +78,8 @@ def _check_names(spec: CloudflowApplicationSpec, errors: FieldErrors) -> None:
             ("name", "pod", deployment.pod_name),
             ("streamlet_name", "streamlet", deployment.streamlet),
         ]
-        if deployment.endpoint:
+        # Each Service's name is made from all of app_id, and one this long has been refused already.
+        if deployment.endpoint and len(spec.app_id) <= _LONGEST_NAME:
             derived.append(("endpoint", "Service", spec.service_of(deployment)))
         for field, what, name in derived:
             path = f"spec.deployments[{index}].{field}"

@@ -51,18 +51,12 @@ class Network(Model):
     subnets: list[Subnet]
     """Its subnets, of either family."""
 
-    def subnet(self, name: str) -> Subnet | None:
-        return next((each for each in self.subnets if each.name.lower() == name.lower()), None)
-
 
 class NetConfigSpec(Model):
     """The networks of the namespace."""
 
     networks: list[Network]
     """None may be removed or renamed while IPSets exist."""
-
-    def network(self, name: str) -> Network | None:
-        return next((each for each in self.networks if each.name.lower() == name.lower()), None)
 
 
 class SubnetUsage(Model):

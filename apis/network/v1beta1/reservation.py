@@ -1,4 +1,4 @@
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from apis.common.backup import backup_labels
 from apis.network.addresses import Address, parse_address
@@ -43,9 +43,16 @@ class ReservationSpec(Model):
     reservation: dict[str, Grant]
     """By the network's name, whose case does not matter."""
 
-    def grant(self, network: str) -> Grant | None:
-        others = (grant for key, grant in self.reservation.items() if key.lower() == network.lower())
-        return self.reservation.get(network) or next(others, None)
+    def grants(self, networks: Iterable[str]) -> dict[str, Grant]:
+        """The grant of each of these networks that has one. A key in the same case comes first."""
+        any_case: dict[str, Grant] = {}
+        for network, grant in self.reservation.items():
+            any_case.setdefault(network.lower(), grant)
+        return {
+            network: self.reservation.get(network) or any_case[network.lower()]
+            for network in networks
+            if network.lower() in any_case
+        }
 
     def addresses(self) -> Iterator[tuple[str, Address]]:
         """Each address by value, with its network in lower case."""

@@ -11,7 +11,7 @@ _NO_WIPE = "would need the brokers' storage to be wiped, which is not supported;
 _TOKEN = re.compile(
     r"""(?P<quoted>\\Q.*?(?:\\E|\Z)) | \\.
     | \[\^?+\]?+(?:\[:\^?\w+:\]|\\Q.*?(?:\\E|\Z)|\\.|[^\]])*+(?:\]|(?P<unclosed>\Z))
-    | \(\?\#[^)]*+\) | \([?*]? | .""",
+    | \(\?\#[^)]*+(?:\)|(?P<open_comment>\Z)) | \([?*]? | .""",
     re.VERBOSE | re.DOTALL,
 )
 
@@ -36,6 +36,8 @@ def check_pattern(pattern: str) -> str | None:
         depth += (text in ("(", "(?", "(*")) - (text == ")")
         if token["unclosed"] is not None:
             return "is not a regular expression: a '[' is not closed"
+        if token["open_comment"] is not None:
+            return "is not a regular expression: a '(' is not closed"
         if text == "\\" or depth < 0 or (text in ("*", "+", "?") and previous in ("(", "|")):
             return f"is not a regular expression: stray '{text}' at position {token.start()}"
         previous = text

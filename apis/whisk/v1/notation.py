@@ -76,8 +76,9 @@ def check_schedule(schedule: str) -> str | None:
 
 
 def _is_term(term: str, values: dict[str, int]) -> bool:
-    match = re.fullmatch(r"(?:[*?]|0*(\w+)(?:-0*(\w+))?)(?:/0*[1-9][0-9]{0,8})?", term)
+    match = re.fullmatch(r"(?:[*?]|(\w+)(?:-(\w+))?)(?:/0*[1-9][0-9]{0,8})?", term)
     if not match or not match[1]:
         return bool(match)
-    first, last = match[1], match[2] or match[1]
+    first = match[1].lstrip("0") or "0"
+    last = (match[2] or first).lstrip("0") or "0"
     return first in values and last in values and values[first] <= values[last]

@@ -263,9 +263,9 @@ def _registry(spec: WhiskSpec) -> Findings:
 
 def _tls(spec: WhiskSpec) -> Findings:
     if has_tls(spec) and spec.has("tls"):
-        address = re.fullmatch(r"[^@\s]+@[^@\s]+\.[^@\s]+", spec.tls.acme_registered_email)
+        address = re.fullmatch(r"[^@\s]+@[^@\s][^@\s.]*\.[^@\s]+", spec.tls.acme_registered_email)
         yield "tls.acme-registered-email", _unless(address, "must be an e-mail address")
-        url = re.fullmatch(r"https://[^\s/]+\S*", spec.tls.acme_server_url)
+        url = re.fullmatch(r"https://[^\s/]\S*", spec.tls.acme_server_url)
         yield "tls.acme-server-url", _unless(url, "must be an https URL")
 
 
