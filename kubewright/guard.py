@@ -24,24 +24,26 @@ def guarded() -> Iterator[None]:
 
     Only the cancellation of the present task passes, since that is how the manager stops its work.
     """
+    task = _current_task()
     try:
         yield
-    except (Exception, GeneratorExit):
+    except Exception:
         raise
     except asyncio.CancelledError as error:
-        if _is_being_cancelled():
+        if task and task.cancelling():
             raise
         raise Escaped("something that the code awaited was cancelled") from error
     except BaseException as error:
+        if _current_task() is not task:  # the garbage collector is closing an abandoned coroutine
+            raise
         raise Escaped(describe_error(error)) from error
 
 
-def _is_being_cancelled() -> bool:
+def _current_task() -> asyncio.Task[object] | None:
     try:
-        task = asyncio.current_task()
+        return asyncio.current_task()
     except RuntimeError:  # not on an event loop
-        return False
-    return task is not None and task.cancelling() > 0
+        return None
 
 
 def text_of(value: object) -> str:

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import orjson
 
-from kubewright.client.client import FIELD_MANAGER
+from kubewright.cache.origin import Origin, is_our_entry, origin_of, stamp_on
 from kubewright.client.wire import MAX_DEPTH
 from kubewright.model.base import Json
 
@@ -34,19 +34,22 @@ def _shared_fields(text: bytes) -> bytes:
 
 
 class Entry:
-    __slots__ = ("body", "deleting", "fields", "labels", "owners", "uid", "verified", "version")
+    __slots__ = ("body", "deleting", "fields", "labels", "origin", "owners", "uid", "verified", "version")
 
     def __init__(self, obj: Json, *, with_body: bool = True) -> None:
         """Takes `managedFields` out of `obj`."""
         metadata = obj["metadata"]
-        managers = metadata.pop("managedFields", None) or ()
         self.version = int(metadata["resourceVersion"])
         self.uid: str = metadata["uid"]
         self.labels = _shared(tuple((metadata.get("labels") or {}).items()))
         self.deleting = "deletionTimestamp" in metadata
-        # Other controllers copy labels or annotations to objects of their own, but not both.
-        marked = MANAGED_LABEL in self.labels
-        self.owners: str = (metadata.get("annotations") or {}).get(OWNERS_ANNOTATION, "") if marked else ""
+        self.origin = Origin.HERE
+        self.owners = ""
+        """The owners to wake and to find it by. Only `origin` says whether it is their child."""
+        if MANAGED_LABEL in self.labels:
+            self.origin = origin_of(obj)
+            self.owners = _owners(obj, self.origin)
+        managers = metadata.pop("managedFields", None) or ()
         self.body: bytes | None = None
         self.fields: bytes | None = None
         """The fields that our last apply still owns, bar owner references; None if we never wrote it."""
@@ -60,7 +63,7 @@ class Entry:
 
     @property
     def written_by_us(self) -> bool:
-        return self.fields is not None
+        return self.fields is not None and not self.origin.is_copy
 
     def load(self) -> Json:
         """A copy of the object, for the caller alone."""
@@ -74,10 +77,28 @@ class Entry:
         return [owner.rsplit("/", 2)[0] for owner in self.owners.split(",")] if self.owners else []
 
 
+def _owners(obj: Json, origin: Origin) -> str:
+    """A copy in another namespace is filed under the owners that would be restored along with it."""
+    if origin is Origin.BORROWED:
+        return ""
+    metadata = obj["metadata"]
+    owners: str = (metadata.get("annotations") or {}).get(OWNERS_ANNOTATION, "")
+    stamp = stamp_on(obj) if origin is Origin.RESTORED else None
+    if not (stamp and stamp.namespace and "namespace" in metadata):
+        return owners
+    moved = []
+    for owner in owners.split(","):
+        fields = owner.split("/")
+        if fields[1:2] == [stamp.namespace]:
+            fields[1] = metadata["namespace"]
+        moved.append("/".join(fields))
+    return ",".join(moved)
+
+
 def _our_fields(managers: list[Json] | tuple[()]) -> bytes | None:
     fields = None
     for manager in managers:
-        if manager.get("manager") == FIELD_MANAGER and "subresource" not in manager:
+        if is_our_entry(manager):
             if manager["operation"] == "Apply":
                 # Without the owner's uid, children of one shape own the same fields, and share one copy.
                 owned = manager.get("fieldsV1", {})

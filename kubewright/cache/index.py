@@ -7,6 +7,7 @@ from typing import Any
 import structlog
 
 from kubewright.cache.entry import Entry
+from kubewright.guard import guarded
 from kubewright.model.objects import Key, KindLike, describe, kind_of, parse
 
 log = structlog.get_logger()
@@ -28,6 +29,8 @@ class Table:
         self._index = index
         self._terms: dict[Key, tuple[str, ...]] = {}
         self._names: dict[tuple[str, str], set[str]] = {}
+        self.left_out: set[Key] = set()
+        """The objects for which the author's function failed."""
 
     def names(self, namespace: str, term: str) -> list[str]:
         return sorted(self._names.get((namespace, term), ()))
@@ -35,6 +38,7 @@ class Table:
     def update(self, key: Key, entry: Entry | None) -> set[str]:
         """File the object anew, and return the terms that it has gained or lost."""
         namespace, name = key
+        self.left_out.discard(key)
         old, new = set(self._terms.pop(key, ())), self._terms_of(key, entry) if entry else set()
         if new:
             self._terms[key] = tuple(new)
@@ -48,7 +52,12 @@ class Table:
 
     def _terms_of(self, key: Key, entry: Entry) -> set[str]:
         try:
-            return set(self._index.terms(parse(self._index.kind, entry.load())))
+            with guarded():
+                terms = self._index.terms(parse(self._index.kind, entry.load()))
+                if isinstance(terms, str):
+                    raise TypeError("an index's function returns a list of terms, not one string")
+                return set(terms)
         except Exception:
+            self.left_out.add(key)
             log.exception("object left out of an index", object=describe(kind_of(self._index.kind), key))
             return set()

@@ -26,7 +26,12 @@ PAGE_SIZE = 500
 
 
 class NotServed(Exception):
-    """The cluster does not have the kind."""
+    """The cluster does not serve the kind. That does not mean that it has no objects."""
+
+    def __init__(self, message: str, *, retry_after: float | None = None) -> None:
+        """`retry_after` is for where no watch will say that the kind is back."""
+        super().__init__(message)
+        self.retry_after = retry_after
 
 
 @dataclass(frozen=True)
@@ -116,6 +121,7 @@ class Informer:
     async def _list(self) -> None:
         entries: dict[Key, Entry] = {}
         version = 0
+        self.store.before_list()
         try:
             async for page in self._client.pages(
                 self.kind,
@@ -158,10 +164,11 @@ class Informer:
     async def _fail(self, error: ApiError) -> None:
         _ERRORS.labels(self.kind.resource, error.code).inc()
         if isinstance(error, NotFound):
-            self._must_list = True
-            self.store.on_list({}, 0)
-            known = self.error if isinstance(self.error, NotServed) else await self._explain_absence()
-            self._set_state(known, synced=False)
+            # The store keeps what it holds, since the objects may well come back with their kind.
+            if self._must_list:
+                known = self.error if isinstance(self.error, NotServed) else await self._explain_absence()
+                self._set_state(known, synced=False)
+            self._must_list = True  # a watch's 404 is believed only once a list has confirmed it
             return
         verb = "list" if self._must_list else "watch"
         # A server that was away may be back with older data, and a watch from its future stays silent.

@@ -1,13 +1,14 @@
 """Typed reads, shared by reconciles and admission reviews."""
 
 import builtins
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, NamedTuple, overload
 
 import structlog
 from pydantic import ValidationError
 
-from kubewright.cache.access import Access
+from kubewright.cache.access import Access, Undeclared
 from kubewright.cache.cache import Cache
 from kubewright.cache.entry import Unreadable
 from kubewright.cache.index import Index
@@ -24,6 +25,7 @@ from kubewright.text.redaction import Redactor
 ALL_NAMESPACES = ""
 Labels = str | Mapping[str, str] | None
 log = structlog.get_logger()
+_ASK_AGAIN_SECONDS = 5
 
 
 class Read(NamedTuple):
@@ -90,7 +92,8 @@ class Reader:
             return None
         cache = self._cache
         if live and not (watch and self._subscriber):
-            obj = await cache.client.get(declared, key)
+            with _asking_the_server(declared):
+                obj = await cache.client.get(declared, key)
             return obj and self._parse(kind, obj)
         informer = None
         if declared in self._access.owned:
@@ -98,11 +101,15 @@ class Reader:
             await informer.attempted.wait()
         if not (informer and informer.store.get(key)):
             informer = cache.informer(declared, key[0], cache.general_view(declared))
-        entry = (await self._open(informer, *key, watch)).get(key)
+        store = await self._open(informer, *key, watch)
+        _check_scope(store)
+        entry = store.get(key)
         if live:
-            entry = await cache.fetch(declared, key)
+            with _asking_the_server(declared):
+                entry = await cache.fetch(declared, key)
         elif entry and entry.body is None:
-            entry = await cache.with_body(declared, key, entry)
+            with _asking_the_server(declared):
+                entry = await cache.with_body(declared, key, entry)
         return entry and self._parse(kind, entry.load())
 
     @overload
@@ -142,22 +149,25 @@ class Reader:
         for space in spread or [namespace]:
             if not live or (watch and self._subscriber):
                 informer = cache.informer(declared, space, cache.general_view(declared))
-                await self._open(informer, space, selector, watch)
-            if live:
-                try:
+                store = await self._open(informer, space, selector, watch)
+                if space:
+                    _check_scope(store)
+            with _asking_the_server(declared):
+                if live:
                     objects += await cache.client.list_all(declared, space, str(selector))
-                except NotFound:
-                    raise NotServed(f"the cluster does not serve {declared.resource}") from None
-            else:
-                objects += [
-                    entry.load() for _, entry in await cache.select(informer, space, selector) if entry.body
-                ]
+                    continue
+                for key, entry in await cache.select(informer, space, selector):
+                    if entry.body:
+                        objects.append(entry.load())
+                    else:
+                        self._left_out(describe(declared, key))
         found = []
         for obj in sorted(objects, key=key_of):
             try:
                 found.append(self._parse(kind, obj))
             except Unreadable as error:
                 log.warning("object left out of a list", error=str(error))
+                self._left_out(describe(declared, key_of(obj)))
         return found
 
     async def lookup(self, index: Index, term: str, *, namespace: str | None = None) -> builtins.list[str]:
@@ -172,17 +182,31 @@ class Reader:
         if view.metadata_only:
             raise TypeError(f"{declared.name} cannot be indexed: only its metadata is cached")
         store = await self._open(cache.informer(declared, namespace, view), namespace, (index, term), True)
-        return store.table(index).names(namespace, term)
+        _check_scope(store)
+        table = store.table(index)
+        for key in table.left_out:
+            if key[0] == namespace:
+                self._left_out(describe(declared, key))
+        return table.names(namespace, term)
 
     async def serves(self, kind: KindLike) -> bool:
-        """Whether the cluster has this kind. Reading one that it lacks makes a reconcile wait for it."""
+        """Whether the cluster has this kind. Reading one that it lacks makes a reconcile wait for it.
+
+        So does asking about a kind that still had objects when it stopped being served.
+        """
         declared, cache = self._access.for_reading(kind), self._cache
         view = (
             cache.children_view(declared) if declared in self._access.owned else cache.general_view(declared)
         )
+        informers = cache.start(declared, view)
         try:
-            await self._open(cache.start(declared, view)[0], "", "", True)
+            await self._open(informers[0], "", "", True)
         except NotServed:
+            if any(len(informer.store) for informer in informers):
+                raise NotServed(
+                    f"{declared.resource} stopped being served while it had objects; "
+                    "if its CRD is gone for good, restart the manager"
+                ) from None
             return False
         return True
 
@@ -193,6 +217,9 @@ class Reader:
     def reveal(self, value: str) -> None:
         """Let messages show a host or name that a Secret holds beside credentials. `hide` outranks this."""
         self._redactor.reveal(value)
+
+    def _left_out(self, what: str) -> None:
+        """An answer lacks an object that could not be read."""
 
     def _place(self, kind: Kind, namespace: str | None) -> str:
         return "" if not kind.namespaced else self._namespace if namespace is None else namespace
@@ -212,3 +239,21 @@ class Reader:
         except ValidationError as error:
             name = describe(kind_of(form), key_of(obj))
             raise Unreadable(f"{name} does not fit its model: {field_errors(error)}") from None
+
+
+@contextmanager
+def _asking_the_server(kind: Kind) -> Iterator[None]:
+    """The client raises NotFound only for a kind: a missing object is None."""
+    try:
+        yield
+    except NotFound:
+        message = f"the cluster does not serve {kind.resource} {kind.version}"
+        raise NotServed(message, retry_after=_ASK_AGAIN_SECONDS) from None
+
+
+def _check_scope(store: Store) -> None:
+    """Looked for in the wrong scope, an object that exists would seem not to."""
+    if store.has_other_scope:
+        kind = store.kind
+        scope = "cluster-scoped" if kind.namespaced else "namespaced"
+        raise Undeclared(f"{kind.name} is {scope}: declare it with namespaced={not kind.namespaced}")

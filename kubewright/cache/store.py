@@ -1,7 +1,7 @@
 """The objects of one watch, merged with what our own requests have shown of them.
 
 - An object never goes back in time, and a deleted one never returns, in whatever order events,
-  lists and replies arrive.
+  lists and replies arrive. Only a list that was asked for later overrules that: etcd may have been restored.
 - Each change is announced once: the watch's echo of a reply is dropped.
 """
 
@@ -54,6 +54,8 @@ class Store:
         self.kind = kind
         self.version = 0
         """Every change up to this version has been seen."""
+        self.has_other_scope = False
+        """Whether an object has shown that the kind was declared with the wrong scope."""
         self._selector = selector
         self._listeners = listeners
         self._bodies = bodies
@@ -61,6 +63,7 @@ class Store:
         self._by_owner: dict[str, tuple[Key, ...]] = {}
         self._ahead: dict[int, Key] = {}  # versions taken from replies, which the watch has yet to bring
         self._buried: dict[str, None] = {}  # uids known to be deleted, likewise
+        self._before_list: tuple[list[str], list[int]] = [], []
         self._tables: dict[Index, Table] = {}
         self._getters: dict[tuple[str, Query], set[Subscriber]] = {}
         self._listers: dict[str, dict[Selector, set[Subscriber]]] = {}
@@ -116,8 +119,17 @@ class Store:
             obj["apiVersion"], obj["kind"] = self.kind.api_version, self.kind.name
             self._set(key, Entry(obj, with_body=self._bodies))
 
+    def before_list(self) -> None:
+        """A list is about to be asked for. It will know better than any reply so far."""
+        self._before_list = list(self._buried), list(self._ahead)
+
     def on_list(self, entries: dict[Key, Entry], version: int, *, initial: bool = False) -> None:
-        if version < self.version:  # the server was restored from a backup, or the kind removed
+        """With `initial`, every object is announced, also one that was already held."""
+        buried, ahead = self._before_list
+        self._before_list = [], []
+        for uid in buried:
+            self._buried.pop(uid, None)
+        if version < max([self.version, *ahead]):  # the server was restored from a backup
             self._ahead.clear()
             self._buried.clear()
         self.version = version
@@ -132,8 +144,8 @@ class Store:
                 continue
             if held is not entry:
                 self._set(key, entry, initial=initial)
-            elif key in overtaken:
-                self._announce(Change(self.kind, key, held, held))
+            elif initial or key in overtaken:
+                self._announce(Change(self.kind, key, held, held, initial))
 
     def on_reply(self, key: Key, entry: Entry) -> None:
         """A request showed the object in this state."""
@@ -178,6 +190,9 @@ class Store:
                 for sink, reader in self._getters.get((key[0], (index, term)), ()):
                     sink.notice(reader, change)
         self._announce(change)
+        if bool(key[0]) != self.kind.namespaced and not self.has_other_scope:
+            self.has_other_scope = True
+            self.announce_availability()
 
     def _announce(self, change: Change) -> None:
         for listener in self._listeners:

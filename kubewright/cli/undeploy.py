@@ -7,7 +7,8 @@ from kubewright.client.client import Client
 from kubewright.client.config import load_config
 from kubewright.client.errors import ApiError, NotFound
 from kubewright.codegen.config import manifests
-from kubewright.controller.base import access_of, finalizer_of
+from kubewright.controller.base import access_of
+from kubewright.controller.finalizer import possible_finalizers
 from kubewright.model.base import Json
 from kubewright.model.errors import InputError
 from kubewright.model.kinds import Kind
@@ -49,9 +50,9 @@ async def _refuse_while_in_use(client: Client, project: Project) -> None:
     }
     users = [describe(kind, key_of(obj)) for kind in own.values() for obj in await _listed(client, kind)]
     for name, controller in project.controllers.items():
-        kind, finalizer = access_of(controller).primary, finalizer_of(controller, name)
+        kind, ours = access_of(controller).primary, possible_finalizers(controller, name, project.name)
         for obj in await _listed(client, kind) if kind.resource not in own else ():
-            if finalizer in obj["metadata"].get("finalizers", ()):
+            for finalizer in ours.intersection(obj["metadata"].get("finalizers", ())):
                 users.append(f"{describe(kind, key_of(obj))}, which has the finalizer {finalizer}")
     if users:
         more = [f"and {len(users) - _SHOWN} more"] * (len(users) > _SHOWN)

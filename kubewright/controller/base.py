@@ -9,6 +9,7 @@ from kubewright.cache.reader import Labels
 from kubewright.controller.context import Context
 from kubewright.controller.outcome import Report
 from kubewright.controller.reporting import report_conditions
+from kubewright.guard import Seconds
 from kubewright.model.objects import Key, KindLike, Object, kind_of, type_argument
 
 T = TypeVar("T")
@@ -37,6 +38,9 @@ class Controller(Generic[T]):
     name: ClassVar[str] = ""
     """Names it in PROJECT, flags, metrics and its children's annotations. Default: the kind in lower case."""
 
+    former_names: ClassVar[Sequence[str]] = ()
+    """Names that it had in earlier releases. The children and default finalizers of those are its own."""
+
     owns: ClassVar[Sequence[KindLike]] = ()
     """Kinds that it applies, creates and deletes."""
     reads: ClassVar[Sequence[KindLike]] = ()
@@ -48,6 +52,8 @@ class Controller(Generic[T]):
 
     finalizer: ClassVar[str] = ""
     """Default: `kubewright.io/<name>`."""
+    former_finalizers: ClassVar[Sequence[str]] = ()
+    """Finalizers that it named in earlier releases. It replaces them, and finalizes objects that hold one."""
     ready_condition: ClassVar[str | None] = "Ready"
     """The condition that sums up a pass. Controllers that share a kind need different ones.
 
@@ -56,10 +62,14 @@ class Controller(Generic[T]):
     sees: ClassVar[Literal["object", "namespace", "cluster"]] = "object"
     """How much one manager must handle for it to be right; a finer split is refused at start."""
     workers: ClassVar[int] = 4
-    timeout: ClassVar[float] = 120
+    timeout: ClassVar[Seconds] = 120
     """Seconds after which a pass is cancelled and retried."""
-    resync: ClassVar[float] = 10 * 3600
+    resync: ClassVar[Seconds] = 10 * 3600
     """Seconds between passes over every object, whatever else happens."""
+    restore_wait: ClassVar[Seconds] = 120
+    """For how long after its creation a restored object waits for a child that holds data to be restored."""
+    prunes_restored: ClassVar[bool] = False
+    """Whether a restored child that the pass does not apply is taken up too, and so pruned like any other."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)

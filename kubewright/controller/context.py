@@ -5,23 +5,35 @@ import re
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any, TypeVar, overload
 
 import structlog
 
 from kubewright.cache.access import Access
+from kubewright.cache.origin import origin_of
 from kubewright.cache.reader import Reader
 from kubewright.cache.store import Sink
-from kubewright.client.errors import NotFound
+from kubewright.client.errors import NotFound, is_absent
 from kubewright.controller.children import co_owned, prune
 from kubewright.controller.children.apply import Children
 from kubewright.controller.children.child import Child
 from kubewright.controller.children.decide import Action, decide
 from kubewright.controller.executor import Executor
-from kubewright.controller.marks import Keep
-from kubewright.controller.outcome import Failure, Outcome, OwnershipConflict, Superseded, Terminal, Waiting
+from kubewright.controller.marks import AGAIN, Keep
+from kubewright.controller.outcome import (
+    Failure,
+    Outcome,
+    OwnershipConflict,
+    Terminal,
+    Waiting,
+    outcomes_of,
+    severity,
+)
 from kubewright.controller.primary import Primary
-from kubewright.controller.record import Event
+from kubewright.controller.status import Status
+from kubewright.controller.writes import Patch, guard_for
+from kubewright.guard import Seconds, guarded, seconds_of, text_of
 from kubewright.model.base import Json
 from kubewright.model.errors import FieldErrors
 from kubewright.model.kinds import Kind
@@ -37,7 +49,8 @@ def _form_of(obj: Object) -> KindLike:
 
 
 @asynccontextmanager
-async def time_limit(seconds: float | None, what: str) -> AsyncIterator[None]:
+async def time_limit(allowed: Seconds | None, what: str) -> AsyncIterator[None]:
+    seconds = None if allowed is None else seconds_of(allowed, "timeout")
     try:
         async with asyncio.timeout(seconds) as limit:
             yield
@@ -55,6 +68,8 @@ class Context(Reader):
 
     log: structlog.typing.FilteringBoundLogger = structlog.get_logger()
     """Its lines carry the controller, the object, the reconcile's id and its trigger."""
+    orphaning: bool = False
+    """In `finalize`: whether the deletion has `--cascade=orphan`, so that the children must stay."""
 
     def __init__(
         self,
@@ -62,6 +77,7 @@ class Context(Reader):
         access: Access,
         sink: Sink,
         primary: Primary,
+        status: Status,
         children: Children,
         send_event: Callable[[str, str, bool], None],
     ) -> None:
@@ -71,6 +87,7 @@ class Context(Reader):
         self._record = record
         self._executor = executor
         self._primary = primary
+        self._status = status
         self._children = children
         self._send_event = send_event
 
@@ -109,6 +126,7 @@ class Context(Reader):
         namespace, name = child.key
         if not name:
             raise TypeError(f"a {child.kind.name} needs a name to be applied; for generateName, use create()")
+        self._children.restoring.expect(child)
         informer = self._cache.informer(child.kind, namespace, self._cache.children_view(child.kind))
         if not informer.synced or informer.error:
             await self._open(informer, namespace, name, True)  # so that we are woken when the kind is back
@@ -118,10 +136,12 @@ class Context(Reader):
                 live = await self._somebody_elses(child)
             if live is None:
                 live = await self._children.apply(child)
-        except (OwnershipConflict, Waiting):
+        except (OwnershipConflict, Waiting) as error:
             # This read wakes us when the object in the way changes.
-            if not await self.get(child.kind, name, namespace=namespace):
-                self.requeue_after(1)  # it went before we began to watch it
+            exists = await self.get(child.kind, name, namespace=namespace) is not None
+            is_awaited = error.reason == "Restoring"
+            if exists == is_awaited:
+                self.requeue_after(1)  # it came, or went, before we began to watch it
             raise
         return self._as_child(obj, child, live)
 
@@ -129,13 +149,21 @@ class Context(Reader):
         """The object to use as it is, if any. It is no child, so it is watched as one that we read."""
         namespace, name = child.key
         existing = await self.get(child.kind, name, namespace=namespace)
-        if decide(self._children.claim(child), existing).action is Action.USE:
+        if (
+            existing
+            and decide(self._children.claim(child), existing, origin_of(existing)).action is Action.USE
+        ):
             return existing
         return None
 
     async def create(self, obj: ObjectT) -> ObjectT:
         """Make a child that is not declared, as with `generateName`. It is never pruned."""
         child = self._child(obj, Keep.WITH_OWNER)
+        namespace, name = child.key
+        if name:
+            self._children.restoring.expect(child)
+            if self._children.restoring.concerns(child):
+                await self.get(child.kind, name, namespace=namespace)  # to be woken when it is restored
         return self._as_child(obj, child, await self._children.create(child))
 
     async def delete(self, obj: Object, *, if_unchanged: bool = False) -> None:
@@ -143,19 +171,20 @@ class Context(Reader):
 
         With `if_unchanged`, the pass starts over if the object has changed since it was read.
         """
-        kind, stored = self._access.for_owning(_form_of(obj)), _stored(obj)
+        kind, stored = self._owned_kind(obj), _stored(obj)
         if "deletionTimestamp" not in stored["metadata"]:
+            self._children.damper.forget(self._executor, kind, key_of(stored))
             await self._executor.delete(kind, stored, if_unchanged=if_unchanged)
 
     async def disown(self, obj: Object) -> None:
         """Stop being the owner, or one of the users, of a child that was read. The object stays."""
-        kind = self._access.for_owning(_form_of(obj))
+        kind = self._owned_kind(obj)
         await prune.disown(self._executor, self._children.owner, kind, _stored(obj))
 
     async def co_own(self, obj: ObjectT, *, once: bool = False) -> ObjectT:
         """Make an object of this namespace, or join its owners, with a reference that is not a controller's.
 
-        It gets no marks and is never pruned: the garbage collector takes it with its last owner. Its content
+        It gets no label and is never pruned: the garbage collector takes it with its last owner. Its content
         follows what the first owner in its list passes here. With `once`, it stays as it was made.
         """
         child = self._child(obj, None)
@@ -163,13 +192,15 @@ class Context(Reader):
         namespace, name = child.key
         if not self._primary.can_own_in(namespace):
             raise TypeError(f"{child} cannot have an owner from elsewhere")
+        self._children.restoring.expect(child)
         existing = await self.get(child.kind, name, namespace=namespace)
-        live = await co_owned.co_own(self._executor, self._primary, self._children.owner, child, existing)
+        live = await co_owned.co_own(self._executor, self._primary, self._children, child, existing)
         return self._as_child(obj, child, live)
 
     async def leave(self, obj: Object) -> None:
         """Stop co-owning an object that was read. If it has no other owner, it is deleted."""
-        kind = self._access.for_owning(_form_of(obj))
+        kind = self._owned_kind(obj)
+        self._children.damper.forget(self._executor, kind, key_of(_stored(obj)))
         await co_owned.leave(self._executor, self._primary, kind, _stored(obj))
 
     async def patch(self, obj: ObjectT, patch: Json, *, if_unchanged: bool = False) -> ObjectT:
@@ -177,15 +208,27 @@ class Context(Reader):
 
         With `if_unchanged`, the pass starts over if the object has changed since it was read.
         """
+        self._check_in_use()
         kind, primary = self._access.for_editing(_form_of(obj)), self._primary
         is_primary = _stored(obj)["metadata"]["uid"] == primary.uid
         current = primary.raw if is_primary else to_json(obj)
         if merge_patch(current, patch) == current:
             return obj
         self._redactor.learn(current | patch)
-        live = await self._executor.patch(kind, current, patch, if_unchanged=if_unchanged or is_primary)
+        write = Patch(
+            kind, key_of(current), patch, guard_for(current, if_unchanged=if_unchanged or is_primary)
+        )
+        live = await self._children.damper.send(self._executor, write, current)
         if is_primary:
             primary.raw = to_json(live)
+        status = live.get("status")
+        if "status" in patch and status == current.get("status") != merge_patch(status, patch["status"]):
+            way = (
+                "assign to obj.status instead"
+                if is_primary
+                else "only the object's own controller can set it"
+            )
+            raise Terminal(f"the server ignored the status in a patch of {describe(kind, write.key)}: {way}")
         return self._as_given(obj, live)
 
     async def add_finalizer(self, obj: ObjectT, name: str) -> ObjectT:
@@ -201,8 +244,9 @@ class Context(Reader):
             rest = [other for other in present if other != name]
             try:
                 await self.patch(obj, {"metadata": {"finalizers": rest}}, if_unchanged=True)
-            except NotFound:
-                return
+            except NotFound as error:
+                if not is_absent(error):
+                    raise
 
     def _finalizers_of(self, obj: Object) -> list[str]:
         """The object in hand was parsed before this pass stored its own finalizer."""
@@ -213,27 +257,29 @@ class Context(Reader):
 
     async def checkpoint(self) -> None:
         """Store the status now: before an effect outside the cluster that a crash must not lose track of."""
-        await self._primary.save_status()
+        self._check_in_use()
+        await self._status.save()
 
-    def requeue_after(self, seconds: float) -> None:
-        """Run again after at most this long."""
-        self._record.requeue_after = min(seconds, self._record.requeue_after or seconds)
+    def requeue_after(self, seconds: Seconds) -> None:
+        """Run again after at most this long. The pass still counts as complete, and prunes, if it returns."""
+        self._check_in_use()
+        self._record.ask_to_run_after(seconds_of(seconds, "requeue_after"))
 
     def event(self, reason: str, message: str, *, warning: bool = False) -> None:
         """Record an Event on the object. Repeats are counted, and floods dropped."""
-        event = Event(reason, self._redactor.scrub(message), warning)
-        self._record.events.append(event)
-        self._send_event(*event)
+        self._send_event(text_of(reason), text_of(message), bool(warning))
 
     @contextmanager
     def step(self, condition: str, done: str = "") -> Iterator[None]:
         """A block whose result is a condition: True with the message `done`, or False with the cause."""
+        self._check_in_use()
         try:
-            yield
+            with guarded():
+                yield
         except Exception as error:
             self._record.steps[condition] = Outcome.of(error, self._redactor)
             raise
-        self._record.steps.setdefault(condition, Outcome(message=done))
+        self._record.steps.setdefault(condition, Outcome(message=text_of(done)))
 
     @contextmanager
     def validating(self, reason: str = "InvalidSpec") -> Iterator[FieldErrors]:
@@ -244,23 +290,27 @@ class Context(Reader):
             raise Terminal(str(errors), reason=reason)
 
     @asynccontextmanager
-    async def part(self, name: str, *, timeout: float | None = None) -> AsyncIterator[None]:
+    async def part(self, name: str, *, timeout: Seconds | None = None) -> AsyncIterator[None]:
         """A block that waits, fails and is pruned on its own, while the pass goes on after it.
 
         To switch a part off, enter it and apply nothing. Parts may run in concurrent tasks.
         """
         if not re.fullmatch(r"[\w.:-]+", name):
             raise ValueError(f"part name {name!r} may hold only letters, digits and _.:-")
-        token = _PART.set(name)
+        self._check_in_use()
+        record = self._record
+        record.entered_parts[name] = record.entered_parts.get(name, 0) + 1
+        token = _PART.set(name if record.entered_parts[name] == 1 else name + AGAIN)
         try:
-            async with time_limit(timeout, name):
-                yield
-        except Superseded:
-            raise
+            with guarded():
+                async with time_limit(timeout, name):
+                    yield
         except Exception as error:
-            self._record.parts[name] = Outcome.of(error, self._redactor)
+            outcomes = outcomes_of(error, self._redactor)
+            record.parts[name] = max(record.parts.get(name, outcomes[0]), outcomes[0], key=severity)
+            record.part_problems += [replace(each, message=f"{name}: {each.message}") for each in outcomes]
         else:
-            self._record.parts.setdefault(name, Outcome())
+            record.parts.setdefault(name, Outcome())
         finally:
             _PART.reset(token)
 
@@ -271,8 +321,26 @@ class Context(Reader):
         if pending:
             raise Waiting(f"waiting for {', '.join(pending)}")
 
+    def _check_in_use(self) -> None:
+        if self._record.ended:
+            raise RuntimeError(
+                "this ctx belongs to a pass that has ended: await each task that uses it before the pass "
+                "returns, as with asyncio.TaskGroup, and use ctx.requeue_after for later work"
+            )
+
+    def _place(self, kind: Kind, namespace: str | None) -> str:
+        self._check_in_use()  # every read comes by here
+        return super()._place(kind, namespace)
+
+    def _left_out(self, what: str) -> None:
+        self._record.unreadable.append(what)
+
+    def _owned_kind(self, obj: Object) -> Kind:
+        self._check_in_use()
+        return self._access.for_owning(_form_of(obj))
+
     def _child(self, obj: Object, keep: Keep | None) -> Child:
-        kind, body = self._access.for_owning(_form_of(obj)), to_json(obj)
+        kind, body = self._owned_kind(obj), to_json(obj)
         body["apiVersion"], body["kind"] = kind.api_version, kind.name
         metadata = body.setdefault("metadata", {})
         namespace = self._place(kind, metadata.pop("namespace", None))

@@ -39,14 +39,15 @@ class Recorder:
 
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._allowances: OrderedDict[str, _Allowance] = OrderedDict()
+        self._allowances: OrderedDict[tuple[str, bool], _Allowance] = OrderedDict()
         self._events: OrderedDict[tuple[str, str, str], Json] = OrderedDict()
         self._pending: dict[int, Json] = {}
         self._wake = asyncio.Event()
 
     def record(self, source: str, obj: Json, reason: str, message: str, warning: bool) -> None:
         uid, message = obj["metadata"]["uid"], message[:_LONGEST_MESSAGE]
-        allowance = self._allowances[uid] = self._allowances.pop(uid, _Allowance())
+        # Warnings have an allowance of their own, so that a flood of news cannot hide one.
+        allowance = self._allowances[uid, warning] = self._allowances.pop((uid, warning), _Allowance())
         event = self._events.pop((uid, reason, message), None) or _event(
             source, obj, reason, message, warning
         )

@@ -1,10 +1,11 @@
 """The one place where a controller's writes are sent."""
 
+from contextlib import suppress
 from typing import assert_never
 
 from kubewright.cache.cache import Cache
 from kubewright.cache.entry import MANAGED_LABEL
-from kubewright.client.errors import ApiError, Conflict, NotFound
+from kubewright.client.errors import ApiError, Conflict, NotFound, is_absent
 from kubewright.controller.record import PassRecord
 from kubewright.controller.writes import Apply, Create, Delete, Patch, UpdateStatus, Write, guard_for
 from kubewright.model.base import Json
@@ -35,7 +36,7 @@ class Executor:
                 self.doubt(write.kind, write.key)
             if replaced:
                 raise Conflict(409, str(error), error.status) from None
-            if isinstance(write, Delete) and isinstance(error, NotFound):
+            if isinstance(write, Delete) and is_absent(error):
                 self._note_deleted(write.kind, write.key, write.guard["uid"])
                 return {}
             raise
@@ -60,15 +61,19 @@ class Executor:
 
     async def settle_doubts(self) -> None:
         """Ask the server about what an earlier pass left in doubt."""
-        cache = self.cache
         for kind, key in list(self.record.doubts):
-            namespace, name = key
-            if name:
-                await cache.fetch(kind, key)
-            else:
-                for obj in await cache.client.list_all(kind, namespace, f"{MANAGED_LABEL}={cache.project}"):
-                    cache.saw(kind, obj)
+            with suppress(NotFound):  # the kind is not served, and will be listed anew when it is
+                await self._ask_about(kind, key)
             self.record.doubts.remove((kind, key))
+
+    async def _ask_about(self, kind: Kind, key: Key) -> None:
+        cache = self.cache
+        namespace, name = key
+        if name:
+            await cache.fetch(kind, key)
+        else:
+            for obj in await cache.client.list_all(kind, namespace, f"{MANAGED_LABEL}={cache.project}"):
+                cache.saw(kind, obj)
 
     async def _request(self, write: Write) -> Json:
         api = self.cache.client

@@ -4,13 +4,16 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from kubewright.cache.entry import OWNERS_ANNOTATION
+from kubewright.cache.origin import WRITTEN_ON, stamp_on
 from kubewright.model.base import Json
 from kubewright.model.objects import Object, key_of, metadata_of
 
 APPLIED = "kubewright.io/applied"
 KEEP = "kubewright.io/keep"
 ADOPTED = "kubewright.io/adopted"
-MARK_ANNOTATIONS = (APPLIED, KEEP, OWNERS_ANNOTATION, ADOPTED)
+MARK_ANNOTATIONS = (APPLIED, KEEP, OWNERS_ANNOTATION, ADOPTED, WRITTEN_ON)
+AGAIN = "+"
+"""Ends the part in a child's mark if the pass had entered that part before."""
 
 
 class Keep(StrEnum):
@@ -39,6 +42,11 @@ class Owner(NamedTuple):
     def qualified_name(self) -> str:
         """The owner without its uid, which a successor of the same name shares."""
         return f"{self.controller}/{self.namespace}/{self.name}"
+
+    @property
+    def is_handover(self) -> bool:
+        """A mark without a uid is a person's way to give an object to the owner of that name."""
+        return not self.uid
 
     def is_same(self, other: "Owner") -> bool:
         """Whether both are the same object under the same controller, in whichever part."""
@@ -94,9 +102,21 @@ def is_unclaimed(obj: Object) -> bool:
 
 
 def is_child_of(obj: Object, owner: Object) -> bool:
-    """Whether `owner` controls the object, or it was applied for an owner of that namespace and name."""
+    """Whether `owner` controls the object, or it was applied for an owner of that namespace and name.
+
+    A copy that was restored into another namespace goes with the owner of that name there.
+    """
     data, parent = {"metadata": metadata_of(obj)}, {"metadata": metadata_of(owner)}
     reference = controller_of(data)
     if reference:
         return bool(reference["uid"] == parent["metadata"]["uid"])
-    return any((each.namespace, each.name) == key_of(parent) for each in owners_of(data))
+    namespace, name = key_of(data)
+    owners = [(each.namespace, each.name) for each in owners_of(data)]
+    stamp = stamp_on(data)
+    if stamp and stamp.name not in ("", name):
+        return False
+    if stamp and stamp.namespace != namespace:
+        owners = [
+            (namespace, its_name) for its_namespace, its_name in owners if its_namespace == stamp.namespace
+        ]
+    return key_of(parent) in owners

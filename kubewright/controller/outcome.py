@@ -6,22 +6,41 @@ Failure                  a fault that needs no traceback; retried with backoff
 └── OwnershipConflict    a child's name is taken; retried when the other object changes
 """
 
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Literal
 
 from kubewright.cache.access import Undeclared
 from kubewright.cache.entry import Unreadable
 from kubewright.cache.informer import NotServed
-from kubewright.client.errors import ApiError
+from kubewright.client.errors import ApiError, Conflict
+from kubewright.guard import Seconds, describe_error, seconds_of, text_of
 from kubewright.text.redaction import Redactor
+
+_REASON = re.compile(r"[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?")
+_LONGEST_REASON = 1024
 
 
 class _Stop(Exception):
-    def __init__(self, message: str, *, reason: str | None = None, retry_after: float | None = None) -> None:
+    # For a subclass whose constructor does not call this one.
+    reason: str | None = None
+    _retry_after: float | None = None
+
+    def __init__(
+        self, message: str, *, reason: str | None = None, retry_after: Seconds | None = None
+    ) -> None:
         super().__init__(message)
         self.reason = reason
         self.retry_after = retry_after
+
+    @property
+    def retry_after(self) -> float | None:
+        return self._retry_after
+
+    @retry_after.setter
+    def retry_after(self, value: Seconds | None) -> None:
+        self._retry_after = None if value is None else seconds_of(value, "retry_after")
 
 
 class Waiting(_Stop):
@@ -57,15 +76,9 @@ class Outcome:
     error: Exception | None = None
 
     @classmethod
-    def of(cls, error: Exception, redactor: Redactor) -> Self:
-        while isinstance(error, ExceptionGroup):
-            error = error.exceptions[0]
-        doomed = isinstance(error, ApiError) and error.caused_by("NamespaceTerminating")
-        state: State = "waiting" if doomed or isinstance(error, Waiting | NotServed) else "failed"
-        text = (
-            str(error) if isinstance(error, _EXPLAINED) else f"{type(error).__name__}: {error}".rstrip(": ")
-        )
-        return cls(state, redactor.scrub(text), error.reason if isinstance(error, _Stop) else None, error)
+    def of(cls, error: Exception, redactor: Redactor) -> "Outcome":
+        """For an exception group, its worst error decides."""
+        return outcomes_of(error, redactor)[0]
 
     @property
     def done(self) -> bool:
@@ -82,7 +95,52 @@ class Outcome:
 
     @property
     def retry_after(self) -> float | None:
-        return self.error.retry_after if isinstance(self.error, _Stop) else None
+        if not isinstance(self.error, _Stop | NotServed):
+            return None
+        try:
+            return seconds_of(self.error.retry_after, "retry_after")
+        except Exception:  # it is None, or a subclass has put something else there
+            return None
+
+
+def severity(outcome: Outcome) -> int:
+    """A write conflict is the mildest failure, since it is usually gone at the next try."""
+    if outcome.state == "failed":
+        return 2 if isinstance(outcome.error, Conflict) else 3
+    return 1 if outcome.state == "waiting" else 0
+
+
+def outcomes_of(error: Exception, redactor: Redactor) -> list[Outcome]:
+    """One for each error in an exception group, the worst first. `Superseded` is raised again."""
+    outcomes = []
+    for each in _leaves(error):
+        if isinstance(each, Superseded):
+            raise each
+        doomed = isinstance(each, ApiError) and each.caused_by("NamespaceTerminating")
+        state: State = "waiting" if doomed or isinstance(each, Waiting | NotServed) else "failed"
+        text = text_of(each) if isinstance(each, _EXPLAINED) else describe_error(each)
+        reason = _as_reason(each.reason) if isinstance(each, _Stop) else None
+        outcomes.append(Outcome(state, redactor.scrub(text), reason, each))
+    return sorted(outcomes, key=severity, reverse=True)
+
+
+def _leaves(error: Exception) -> Iterator[Exception]:
+    if isinstance(error, ExceptionGroup):
+        for each in error.exceptions:
+            yield from _leaves(each)
+    else:
+        yield error
+
+
+def _as_reason(given: object) -> str | None:
+    """A condition's reason must be one word, so `Out of quota` becomes `OutOfQuota`."""
+    if given is None:
+        return None
+    text = text_of(given)[:_LONGEST_REASON]
+    if _REASON.fullmatch(text):
+        return text
+    words = re.findall(r"[A-Za-z][A-Za-z0-9]*", text)
+    return "".join(word[0].upper() + word[1:] for word in words) or None
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,3 +151,5 @@ class Report:
     """The worst of the pass and its parts."""
     steps: Mapping[str, Outcome]
     parts: Mapping[str, Outcome]
+    _dropped: Collection[str] = ()
+    """Conditions that this controller set for an earlier spec, and did not set again."""

@@ -4,13 +4,14 @@ import time
 from collections.abc import Hashable
 
 from kubewright.controller.outcome import Failure
+from kubewright.guard import Seconds, seconds_of
 
 
 class Cooldown:
     """Backoff for one call to an outside system. The queue's own yields to every change in the cluster."""
 
-    def __init__(self, first: float, longest: float) -> None:
-        self._first, self._longest = first, longest
+    def __init__(self, first: Seconds, longest: Seconds) -> None:
+        self._first, self._longest = seconds_of(first, "first"), seconds_of(longest, "longest")
         self._delay = self._until = 0.0
         self._failure: Failure | None = None
         self._inputs: Hashable = None
@@ -23,13 +24,15 @@ class Cooldown:
 
     def failed(self, failure: Failure, inputs: Hashable = None) -> Failure:
         """Record a failure, and return it for raising. Its own `retry_after` holds for any inputs."""
-        if failure.retry_after is None:
-            self._delay = failure.retry_after = min(2 * self._delay or self._first, self._longest)
+        delay = failure.retry_after
+        if delay is None:
+            delay = min(2 * self._delay or self._first, self._longest)
+            self._delay = failure.retry_after = delay
             self._inputs = inputs
         else:
             self._inputs = None
         self._failure = Failure(str(failure), reason=failure.reason)  # without the traceback and its frames
-        self._until = time.monotonic() + failure.retry_after
+        self._until = time.monotonic() + delay
         return failure
 
     def succeeded(self) -> None:

@@ -1,44 +1,52 @@
 """The object that a pass is about."""
 
-from typing import Any
+from collections.abc import Callable, Sequence
 
-from kubewright.client.errors import Conflict, NotFound
+from kubewright.client.errors import Conflict, NotFound, is_absent
 from kubewright.controller.executor import Executor
 from kubewright.controller.marks import annotations_of
 from kubewright.controller.outcome import Superseded
-from kubewright.controller.writes import UpdateStatus
-from kubewright.model.base import Json, Model
+from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
-from kubewright.model.merge import fit
-from kubewright.model.objects import key_of, to_json
-from kubewright.model.resource import Resource
-from kubewright.model.selector import Selector
+from kubewright.model.merge import merge_patch
+from kubewright.model.objects import key_of
 
-SELECTOR_ANNOTATION = "kubewright.io/selector"
-"""The label selector of the manager that will finalize the object, should it no longer match any."""
-_ATTEMPTS = 5
+ATTEMPTS = 5
+_NOTES = ".kubewright.io/"
+
+
+def note_key(topic: str, controller: str) -> str:
+    """The annotation in which a controller keeps a note on an object that it reconciles."""
+    return f"{topic}{_NOTES}{controller}"
+
+
+def without_notes(obj: Json) -> Json:
+    """The object as an author's code gets it. Copied into a pod template, a note would restart the pods."""
+    notes = [key for key in annotations_of(obj) if _NOTES in key]
+    if not notes:
+        return obj
+    metadata = merge_patch(obj["metadata"], {"annotations": dict.fromkeys(notes)})
+    if not metadata["annotations"]:
+        del metadata["annotations"]
+    return obj | {"metadata": metadata}
 
 
 class Primary:
-    """The reconciled object during one pass: its finalizer and its status.
+    """The reconciled object during one pass, as the server last showed it.
 
     Each write is guarded by the resourceVersion, so none lands on a successor of the same name. Once the
     object is found to be gone, these methods raise `Superseded`, which ends the pass.
     """
 
-    def __init__(self, executor: Executor, kind: Kind, raw: Json, finalizer: str, selector: Selector) -> None:
-        """`selector` is the manager's `--label-selector`."""
+    def __init__(self, executor: Executor, kind: Kind, raw: Json, names: Sequence[str]) -> None:
+        """`names` are the controller's name, and then its former names."""
         self.kind = kind
         self.raw = raw
-        """The object as the server last showed it."""
         self.key = key_of(raw)
         self.uid: str = raw["metadata"]["uid"]
         self.deleting = "deletionTimestamp" in raw["metadata"]
+        self.names = names
         self._executor = executor
-        self._finalizer = finalizer
-        self._selector = selector
-        self._model: Any = None
-        self._stored_status: Any = None
 
     def reference(self) -> Json:
         """A plain owner reference to the object."""
@@ -59,83 +67,37 @@ class Primary:
         if not entry or entry.uid != self.uid or (entry.deleting and not self.deleting):
             raise Superseded
 
-    async def claim_for_selector(self) -> bool:
-        """Whether the object is this manager's to handle, where several split a kind by label.
+    def note(self, topic: str) -> str:
+        """What the controller has noted on the object, under any of its names."""
+        annotations = annotations_of(self.raw)
+        for name in self.names:
+            if note_key(topic, name) in annotations:
+                return annotations[note_key(topic, name)]
+        return ""
 
-        Of those managers, the last one whose selector matched the object finalizes it.
-        """
-        if not self._selector:
-            return True
-        labels = self.raw["metadata"].get("labels", {})
-        claimed_by = annotations_of(self.raw).get(SELECTOR_ANNOTATION)
-        if claimed_by == str(self._selector):
-            return True
-        if not self._selector.matches(labels):
-            return False
-        still_theirs = claimed_by and Selector.of(claimed_by).matches(labels)
-        if self.has_finalizer and not still_theirs:
-            patch = {"metadata": {"annotations": {SELECTOR_ANNOTATION: str(self._selector)}}}
-            self.raw = await self._executor.patch(self.kind, self.raw, patch)
-        return True
+    async def set_note(self, topic: str, text: str) -> None:
+        """An empty text removes the note."""
+        if text != self.note(topic):
+            annotations: Json = {note_key(topic, name): None for name in self.names}
+            annotations[note_key(topic, self.names[0])] = text or None
+            await self.edit_metadata(lambda: {"annotations": annotations})
 
-    @property
-    def has_finalizer(self) -> bool:
-        return self._finalizer in self.raw["metadata"].get("finalizers", ())
-
-    async def add_finalizer(self) -> None:
-        """Call this before anything is made that the finalizer guards."""
-        if not self.has_finalizer:
-            await self.confirm_exists()
-            await self._edit_finalizers(add=True)
-
-    async def remove_finalizer(self) -> None:
-        if self.has_finalizer:
-            await self._edit_finalizers(add=False)
-
-    async def _edit_finalizers(self, *, add: bool) -> None:
-        for attempt in range(1, _ATTEMPTS + 1):
-            finalizers = [
-                name for name in self.raw["metadata"].get("finalizers", ()) if name != self._finalizer
-            ]
-            metadata: Json = {"finalizers": finalizers}
-            if add:
-                finalizers.append(self._finalizer)
-                if self._selector:
-                    metadata["annotations"] = {SELECTOR_ANNOTATION: str(self._selector)}
+    async def edit_metadata(self, patch: Callable[[], Json]) -> None:
+        """Merge `patch()` into the metadata. After a conflict it is called again, with `raw` up to date."""
+        for attempt in range(1, ATTEMPTS + 1):
             try:
-                self.raw = await self._executor.patch(self.kind, self.raw, {"metadata": metadata})
+                self.raw = await self._executor.patch(self.kind, self.raw, {"metadata": patch()})
                 return
-            except NotFound:
-                raise Superseded from None
+            except NotFound as error:
+                if is_absent(error):
+                    raise Superseded from None
+                raise
             except Conflict:
-                if not await self._catch_up() or attempt == _ATTEMPTS:
+                if not await self.catch_up() or attempt == ATTEMPTS:
                     raise
                 await self.confirm_exists()
 
-    def track_status(self, model: Any) -> None:
-        """From now on, changes to this model's status are what `save_status` stores."""
-        self._model = model
-        self._stored_status = _status_of(model)
-
-    async def save_status(self) -> None:
-        """Store what has changed in the status, on top of the fields that the model lacks."""
-        status = _status_of(self._model)
-        if status == self._stored_status:
-            return
-        for attempt in range(1, _ATTEMPTS + 1):
-            body = self.raw | {"status": fit(self.raw.get("status"), self._stored_status, status)}
-            try:
-                self.raw = await self._executor.send(UpdateStatus(self.kind, self.key, body))
-                self._stored_status = status
-                return
-            except NotFound:
-                await self._catch_up()
-                raise
-            except Conflict:
-                if not await self._catch_up() or attempt == _ATTEMPTS:
-                    raise
-
-    async def _catch_up(self) -> bool:
+    async def catch_up(self) -> bool:
         """After a conflict: move to the present version, unless the pass started from an outdated status."""
         entry = await self._executor.cache.fetch(self.kind, self.key)
         if not entry or entry.uid != self.uid:
@@ -145,12 +107,3 @@ class Primary:
             return False
         self.raw = fresh
         return True
-
-
-def _status_of(model: Any) -> Any:
-    if isinstance(model, dict):
-        return to_json(model.get("status"))
-    status = getattr(model, "status", None)
-    if isinstance(model, Resource) and isinstance(status, Model):
-        return status.to_json()
-    return to_json(status)

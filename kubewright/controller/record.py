@@ -7,7 +7,7 @@ from typing import NamedTuple
 from kubewright.cache.reader import Read
 from kubewright.cache.store import Change
 from kubewright.client.errors import Conflict
-from kubewright.controller.outcome import Outcome
+from kubewright.controller.outcome import Outcome, severity
 from kubewright.controller.writes import Write
 from kubewright.model.kinds import Kind
 from kubewright.model.objects import Key
@@ -16,7 +16,6 @@ from kubewright.text.redaction import Redactor
 Doubt = tuple[Kind, Key]
 """An object of which the cache may be wrong. An empty name stands for one that the server chose."""
 
-_SEVERITY = {"done": 0, "waiting": 1, "failed": 2}
 _DONE = Outcome()
 
 
@@ -52,23 +51,32 @@ class PassRecord:
     """The reads that the object is woken for."""
     steps: dict[str, Outcome] = field(default_factory=dict)
     parts: dict[str, Outcome] = field(default_factory=dict)
+    entered_parts: dict[str, int] = field(default_factory=dict)
+    """How often each was entered."""
+    part_problems: list[Outcome] = field(default_factory=list)
+    """Every error that ended a part, named after it. They join `problems` after those of the pass itself."""
+    unreadable: list[str] = field(default_factory=list)
+    """Objects that a list or an index left out. What the pass did not apply may have been for them."""
     children: list[tuple[Kind, Key]] = field(default_factory=list)
     """What was applied, created or co-owned, in order, whether or not that took a write."""
     writes: list[Write] = field(default_factory=list)
     """Those that the server accepted, in order."""
     written_versions: set[tuple[Kind, int]] = field(default_factory=set)
     deleted_uids: set[str] = field(default_factory=set)
+    disowned_uids: set[str] = field(default_factory=set)
     doubts: set[Doubt] = field(default_factory=set)
     """What an earlier pass left in doubt, until it is settled; then what this one leaves."""
     events: list[Event] = field(default_factory=list)
     requeue_after: float | None = None
     problems: list[Outcome] = field(default_factory=list)
     """Why the pass, and each of its parts, did not finish. Empty after a complete pass."""
+    ended: bool = False
+    """Whether the author's `reconcile` or `finalize` is over, so that its Context is out of use."""
 
     @property
     def outcome(self) -> Outcome:
         """The worst of the pass and its parts."""
-        return max(self.problems, key=lambda problem: _SEVERITY[problem.state], default=_DONE)
+        return max(self.problems, key=severity, default=_DONE)
 
     @property
     def failures(self) -> list[Outcome]:
@@ -88,10 +96,15 @@ class PassRecord:
         delays = [self.requeue_after, *(problem.retry_after for problem in self.problems)]
         return min((delay for delay in delays if delay is not None), default=None)
 
+    def ask_to_run_after(self, seconds: float) -> None:
+        if self.requeue_after is None or seconds < self.requeue_after:
+            self.requeue_after = seconds
+
     def caused(self, change: Change) -> bool:
         """Whether a change is just the result of one of this pass's writes."""
         if change.new is None:
-            return change.old is not None and change.old.uid in self.deleted_uids
+            uid = change.old and change.old.uid
+            return uid in self.deleted_uids or uid in self.disowned_uids
         if change.new is change.old:  # somebody else's change, which one of our replies overtook
             return False
         return (change.kind, change.new.version) in self.written_versions
@@ -99,5 +112,6 @@ class PassRecord:
     def drop_errors(self) -> None:
         """An error's traceback leads back to this record, so both would otherwise wait for the collector."""
         self.problems.clear()
+        self.part_problems.clear()
         self.steps.clear()
         self.parts.clear()

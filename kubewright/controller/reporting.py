@@ -17,20 +17,35 @@ def has_standard_conditions(status: Any) -> bool:
     return field is not None and field.annotation == list[Condition]
 
 
+def _standard_conditions(obj: Any) -> list[Condition] | None:
+    status = obj.status if isinstance(obj, Resource) else None
+    if not (isinstance(status, Model) and has_standard_conditions(type(status))):
+        return None
+    conditions: list[Condition] = vars(status)["conditions"]
+    return conditions
+
+
 def report_conditions(obj: Any, report: Report, summary: str | None) -> None:
-    if not (isinstance(obj, Resource) and isinstance(obj.status, Model)):
+    conditions = _standard_conditions(obj)
+    if conditions is None:
         return
-    if not has_standard_conditions(type(obj.status)):
-        return
-    conditions: list[Condition] = vars(obj.status)["conditions"]
     generation = obj.metadata.generation
     outcomes = {summary: report.outcome} if summary else {}
     for name, outcome in (outcomes | dict(report.steps)).items():
         reason = outcome.reason or _REASONS[outcome.state]
         set_condition(conditions, name, outcome.done, reason, outcome.message, generation=generation)
-    if report.outcome.done:
-        # What is left from an earlier spec belongs to a step that this one no longer takes.
-        conditions[:] = [c for c in conditions if (c.observed_generation or generation) >= generation]
+    dropped = set(report._dropped) & set(outdated_conditions(obj))
+    conditions[:] = [condition for condition in conditions if condition.type not in dropped]
+
+
+def outdated_conditions(obj: Any) -> list[str]:
+    """The types of those that describe an earlier generation."""
+    generation = obj.metadata.generation if isinstance(obj, Resource) else 0
+    return [
+        each.type
+        for each in _standard_conditions(obj) or ()
+        if 0 < (each.observed_generation or 0) < generation
+    ]
 
 
 def observe_generation(obj: Any) -> None:

@@ -12,6 +12,7 @@ from kubewright.cache.informer import View
 from kubewright.cache.store import Change, Sink
 from kubewright.controller.base import Watch
 from kubewright.controller.reconciliation import Wiring
+from kubewright.guard import guarded, text_of
 from kubewright.model.lenient import parse_leniently
 from kubewright.model.objects import Key, kind_of, parse
 from kubewright.model.selector import Selector
@@ -62,29 +63,30 @@ class Sources:
         owners = {name for entry in (change.old, change.new) if entry for name in entry.owner_names()}
         for owner in owners:
             controller, *key = owner.split("/")
-            if controller == self._wiring.name and len(key) == 2:
+            if controller in self._wiring.names and len(key) == 2:
                 self._sink.notice((key[0], key[1]), change)
 
     def _defer(self, handler: Callable[[Change], None], change: Change) -> None:
         """Run a handler that calls the author's code, outside the task that reads the watch."""
 
-        def guarded() -> None:
+        def call() -> None:
             try:
-                handler(change)
+                with guarded():
+                    handler(change)
             except Exception:
                 log.exception("watch handler failed", controller=self._wiring.name, trigger=str(change))
             finally:
                 self.handlers_due -= 1
 
         self.handlers_due += 1
-        asyncio.get_running_loop().call_soon(guarded, context=contextvars.Context())
+        asyncio.get_running_loop().call_soon(call, context=contextvars.Context())
 
     def _on_deleted(self, change: Change) -> None:
         assert change.old
         wiring, raw = self._wiring, change.old.load()
 
         def event(reason: str, message: str, *, warning: bool = False) -> None:
-            wiring.send_event(raw, reason, message, warning)
+            wiring.send_event(raw, text_of(reason), text_of(message), bool(warning))
 
         if wiring.selector.matches(change.old.labels):
             wiring.controller.on_deleted(parse_leniently(wiring.controller.kind, raw), event)
@@ -95,9 +97,18 @@ class Sources:
         is_update = old and new and old.uid == new.uid and old is not new
         if is_update and watch.when and not watch.when(*sides):
             return
-        for namespace, name in {key for side in sides for key in watch.targets(side)}:
+        for namespace, name in {_as_key(target) for side in sides for target in watch.targets(side)}:
             if name:
                 self._sink.notice((namespace, name), change)
             else:
                 for key, _ in list(self.objects(namespace)):
                     self._sink.notice(key, change)
+
+
+def _as_key(target: object) -> Key:
+    """A built-in model has None where a cluster-scoped object lacks a namespace, so that counts as empty."""
+    if isinstance(target, tuple | list) and len(target) == 2:
+        namespace, name = (part or "" for part in target)
+        if isinstance(namespace, str) and isinstance(name, str):
+            return text_of(namespace), text_of(name)
+    raise TypeError(f"a Watch's targets are (namespace, name) pairs of strings, not {target!r}")

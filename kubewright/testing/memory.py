@@ -157,7 +157,7 @@ class MemoryApi:
         """The stored object, if it has the uid and the resourceVersion that a write asks for."""
         stored = self.objects.get((kind, key))
         if stored is None:
-            raise NotFound(404, f"{describe(kind, key)} not found")
+            raise NotFound(404, f"{describe(kind, key)} not found", {"details": {"name": key[1]}})
         for field in ("uid", "resourceVersion"):
             if field in guard and guard[field] != stored["metadata"][field]:
                 raise Conflict(409, f"{describe(kind, key)} has another {field}")

@@ -1,5 +1,6 @@
 """One pass of a controller, with no cluster."""
 
+import asyncio
 import copy
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from kubewright.controller.reconciliation import Wiring, reconcile
 from kubewright.controller.record import PassRecord
 from kubewright.controller.sources import Sources
 from kubewright.controller.writes import Delete
+from kubewright.guard import Escaped
 from kubewright.model.base import Json, Model
 from kubewright.model.lenient import parse_leniently
 from kubewright.model.merge import merge_patch
@@ -121,6 +123,11 @@ async def run_pass(
             await reconcile(wiring, record, sink)
         if instance is not controller:
             await instance.close()
+    for problem in record.problems:
+        # A manager survives whatever a pass raises. Here, `pytest.fail` and Ctrl-C must reach the test.
+        cause = problem.error.__cause__ if isinstance(problem.error, Escaped) else None
+        if cause and not isinstance(cause, SystemExit | asyncio.CancelledError):
+            raise cause
     return _result(record, api, cls.kind, api.last_seen[stored["metadata"]["uid"]])
 
 

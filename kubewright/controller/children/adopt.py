@@ -6,7 +6,7 @@ from kubewright.client.client import FIELD_MANAGER
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
 
-_GO_DEFAULT_MANAGER = "manager"
+GO_DEFAULT_MANAGER = "manager"
 _HOLD_DATA = {"Secret", "PersistentVolumeClaim"}
 _IMMUTABLE = {
     "Deployment": ("selector",),
@@ -44,7 +44,7 @@ def _is_former(entry: Json) -> bool:
     if entry["manager"] == FIELD_MANAGER:
         return bool(entry["operation"] == "Apply")
     set_owner = "f:ownerReferences" in entry["fieldsV1"].get("f:metadata", ())
-    return set_owner or entry["manager"] == _GO_DEFAULT_MANAGER
+    return set_owner or entry["manager"] == GO_DEFAULT_MANAGER
 
 
 def _unite(fields: Json, more: Json) -> None:

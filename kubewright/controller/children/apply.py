@@ -1,16 +1,20 @@
 """Making one object's children be as its pass declares them."""
 
-from collections.abc import Collection
+from dataclasses import replace
 
 import structlog
 
 from kubewright.cache.entry import MANAGED_LABEL, OWNERS_ANNOTATION, Entry
+from kubewright.cache.origin import WRITTEN_ON, Origin, Stamp, origin_of, stamp_for, stamp_on
 from kubewright.client.errors import ApiError, Conflict
-from kubewright.controller.children import adopt
+from kubewright.controller.children import adopt, elsewhere, fields
 from kubewright.controller.children.child import Child
-from kubewright.controller.children.decide import Action, Claim, Way, decide, our_mark
+from kubewright.controller.children.decide import Action, Claim, Found, Way, decide, our_mark
 from kubewright.controller.children.drift import drifted
+from kubewright.controller.children.restoring import Restoring
+from kubewright.controller.damping import Damper
 from kubewright.controller.executor import Executor
+from kubewright.controller.finalizer import Finalizer
 from kubewright.controller.marks import (
     ADOPTED,
     APPLIED,
@@ -27,7 +31,7 @@ from kubewright.controller.primary import Primary
 from kubewright.controller.writes import IF_ABSENT, Apply, Create, guard_for
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
-from kubewright.model.objects import Key
+from kubewright.model.objects import Key, key_of
 
 log = structlog.get_logger()
 
@@ -43,10 +47,18 @@ class Children:
     """
 
     def __init__(
-        self, executor: Executor, primary: Primary, controller: str, controllers: Collection[str]
+        self,
+        executor: Executor,
+        primary: Primary,
+        claim: Claim,
+        finalizer: Finalizer,
+        restoring: Restoring,
+        damper: Damper,
     ) -> None:
-        """`controllers` are the names of all the project's controllers."""
-        self.owner = Owner(controller, *primary.key, primary.uid)
+        """`claim` says who asks. How it asks differs from child to child."""
+        self.owner = claim.owner
+        self.restoring = restoring
+        self.damper = damper
         self.applied: set[tuple[Kind, Key]] = set()
         """What this pass has declared, and so must not prune, even if the write failed."""
         self.need_finalizer = False
@@ -54,12 +66,14 @@ class Children:
         self._executor = executor
         self._cache = executor.cache
         self._primary = primary
-        self._controllers = controllers
+        self._claim = claim
+        self._finalizer = finalizer
         self._ask_server_about_owner = executor.record.child_was_deleted
+        self._unstamped: dict[str, tuple[Kind, Json]] = {}
 
     def claim(self, child: Child) -> Claim:
         way = Way.SHARE if child.keep is Keep.SHARED else Way.APPLY
-        return Claim(way, self.owner, self._primary.kind.name, self._controllers, child.adopt, child.once)
+        return replace(self._claim, way=way, adopt=child.adopt, once=child.once)
 
     async def apply(self, child: Child) -> Json:
         """Returns the child as the server has it."""
@@ -71,18 +85,22 @@ class Children:
 
         entry = store.get(key)
         if entry is None and not expected_version:
+            await self._wait_for_restore(child)
             made = await self._create_if_absent(child)
             if made:
                 return made
 
-        live = None
-        if entry and entry.owners:
-            live = entry.load()
+        live, origin = None, Origin.HERE
+        if entry and entry.owners and not entry.origin.is_copy:
+            live, origin = entry.load(), entry.origin
             if self._is_up_to_date(child, entry, live):
+                if entry.origin is Origin.UNSTAMPED:
+                    self._stamp_later(kind, live)
                 return live
         if not (live and our_mark(self.owner, live)):
             # The cache may lack an object that is not ours, and holds nobody else's managedFields.
             live = await self._cache.client.get(kind, key)
+            origin = origin_of(live) if live else origin
 
         if live is None:
             self._executor.doubt(kind, key)
@@ -90,15 +108,45 @@ class Children:
         if expected_version not in (None, live["metadata"]["resourceVersion"]):
             self._executor.doubt(kind, key)
             raise Conflict(409, f"{child} has changed since it was read")
-        return await self._apply_to_existing(child, live, if_unchanged=bool(expected_version))
+        return await self._apply_to_existing(child, live, origin, if_unchanged=bool(expected_version))
 
     async def create(self, child: Child) -> Json:
         """Make a child that is not declared."""
         await self._mark(child)
+        if child.key[1]:
+            await self._wait_for_restore(child)
         await self._confirm_owner()
-        return await self._executor.send(
-            Create(child.kind, child.key, child.body_for([self._mark_of(child)]))
-        )
+        body = child.body_for([self._mark_of(child)])
+        made = await self._executor.send(Create(child.kind, child.key, body))
+        if not controller_of(made):
+            self._stamp_later(child.kind, made)
+        return made
+
+    async def take_up(self, kind: Kind, live: Json, keep: Keep, part: str) -> Json:
+        """Make a restored copy a child of this owner, with its content as it is."""
+        namespace, name = key_of(live)
+        child = Child(kind, kind.new(name, namespace=namespace), keep, part, once=True)
+        await self._mark(child)
+        await self._confirm_owner()
+        return await self._update_marks(child, live, [self._mark_of(child)], stamp_for(live))
+
+    async def stamp(self) -> None:
+        """Write its own uid on each child of this pass for which nothing else vouches.
+
+        This comes after the author's code, which would take a Deployment's new generation for a rollout.
+        """
+        record = self._executor.record
+        for uid, (kind, live) in self._unstamped.items():
+            if uid not in record.deleted_uids and uid not in record.disowned_uids:
+                patch = {"metadata": {"annotations": {WRITTEN_ON: str(stamp_for(live))}}}
+                await self._executor.patch(kind, live, patch, if_unchanged=False)
+
+    def _stamp_later(self, kind: Kind, live: Json) -> None:
+        self._unstamped[live["metadata"]["uid"]] = kind, {"metadata": stamp_for(live)._asdict()}
+
+    async def _wait_for_restore(self, child: Child) -> None:
+        if self.restoring.concerns(child) and not await self._cache.client.get(child.kind, child.key):
+            self.restoring.wait_for(child)
 
     async def _mark(self, child: Child) -> None:
         """Tie the child to its owner: by an owner reference if it can have one, else by the finalizer."""
@@ -107,7 +155,9 @@ class Children:
             reference = self._controller_reference()
         elif child.keep is not Keep.FOREVER:
             self.need_finalizer = True
-            await primary.add_finalizer()
+            await self._finalizer.add()
+        if child.keep is not Keep.FOREVER:
+            await elsewhere.remember(self._cache, primary, child.kind, child.key[0])
         child.mark(self._cache.project, primary.uid, reference)
 
     def _controller_reference(self) -> Json:
@@ -122,13 +172,16 @@ class Children:
 
     async def _create_if_absent(self, child: Child) -> Json | None:
         await self._confirm_owner()
-        body = child.body_for([self._mark_of(child)])
+        write = Apply(child.kind, child.key, child.body_for([self._mark_of(child)]), IF_ABSENT)
         try:
-            return await self._executor.send(Apply(child.kind, child.key, body, IF_ABSENT))
+            made = await self.damper.send(self._executor, write, None)
         except Conflict:
             # The name is taken. That casts no doubt on the cache, which holds only our own children.
             self._executor.record.doubts.discard((child.kind, child.key))
             return None
+        if not controller_of(made):
+            self._stamp_later(child.kind, made)
+        return made
 
     def _is_up_to_date(self, child: Child, entry: Entry, live: Json) -> bool:
         present, wanted = annotations_of(live), annotations_of(child.body)
@@ -144,8 +197,10 @@ class Children:
             adopt.keep_immutable(child.kind, child.body, live)
         return entry.verified or not drifted(child.body, live, entry.fields)
 
-    async def _apply_to_existing(self, child: Child, live: Json, *, if_unchanged: bool) -> Json:
-        action, why = decide(self.claim(child), live)
+    async def _apply_to_existing(
+        self, child: Child, live: Json, origin: Origin, *, if_unchanged: bool
+    ) -> Json:
+        action, why, found = decide(self.claim(child), live, origin)
         if action is Action.USE:
             return live
         if action is Action.WAIT:
@@ -159,44 +214,77 @@ class Children:
         await self._confirm_owner()
 
         owners = [self._mark_of(child)]
-        if child.keep is Keep.SHARED:
-            owners += [mark for mark in owners_of(live) if mark.qualified_name != self.owner.qualified_name]
+        if child.keep is Keep.SHARED and not origin.is_copy:
+            owners += [mark for mark in owners_of(live) if not self._is_ours_by_name(mark)]
+        stamp = stamp_for(live)
+        if found is Found.OURS and origin is Origin.HERE and "ownerReferences" in child.body["metadata"]:
+            stamp = stamp_on(live) or stamp  # it needs no uid, and a new one would make a change of a no-op
         if child.once:
-            return await self._update_marks(child, live, owners)
+            return await self._update_marks(child, live, owners, stamp)
 
-        live = await self._keep_what_adoption_must(child, live)
+        if found in (Found.RESTORED, Found.RETURNED) or (found is Found.SHARED and origin.is_copy):
+            live = await self._set_managers(child, live, fields.without_rivals_share(child.body, live))
+        was_marked = any(not mark.is_handover for mark in owners_of(live)) and origin is not Origin.BORROWED
+        was_ours = was_marked or live["metadata"]["uid"] in self._claim.lost_children
+        live = await self._keep_what_adoption_must(child, live, adopting=not was_ours)
         # Taking an object, or editing a list of owners, rests on what was read.
         if_unchanged = if_unchanged or action is not Action.UPDATE or child.keep is Keep.SHARED
-        guard = guard_for(live, if_unchanged=if_unchanged)
+        write = Apply(
+            child.kind, child.key, child.body_for(owners, stamp), guard_for(live, if_unchanged=if_unchanged)
+        )
         try:
-            return await self._executor.send(Apply(child.kind, child.key, child.body_for(owners), guard))
+            return await self.damper.send(self._executor, write, live)
         except ApiError as error:
-            if not (child.recreate and _is_about_an_immutable_field(error)):
+            if child.recreate and _is_about_an_immutable_field(error):
+                return await self._recreate(child, live)
+            was_accepted_before = annotations_of(live).get(APPLIED) == annotations_of(child.body)[APPLIED]
+            cleared = await self._claim_substitutes(child, error) if was_accepted_before else None
+            if cleared is None:
                 raise
-        return await self._recreate(child, live)
+        write = replace(write, guard=guard_for(cleared, if_unchanged=True))
+        return await self.damper.send(self._executor, write, cleared)
 
-    async def _keep_what_adoption_must(self, child: Child, live: Json) -> Json:
+    def _is_ours_by_name(self, mark: Owner) -> bool:
+        is_our_controller = mark.controller in self._primary.names
+        return is_our_controller and (mark.namespace, mark.name) == self._primary.key
+
+    async def _set_managers(self, child: Child, live: Json, entries: list[Json] | None) -> Json:
+        if not entries:
+            return live
+        return await self._executor.patch(child.kind, live, {"metadata": {"managedFields": entries}})
+
+    async def _claim_substitutes(self, child: Child, refusal: ApiError) -> Json | None:
+        """Clear the way for a repair that the server refused. Returns the child, unless there was no way."""
+        causes = (refusal.status.get("details") or {}).get("causes") or ()
+        live = await self._cache.client.get(child.kind, child.key) if refusal.code == 422 and causes else None
+        if not (live and our_mark(self.owner, live)):
+            return None
+        entries = fields.with_substitutes_as_ours(
+            child.body, live, [each.get("field", "") for each in causes]
+        )
+        return await self._set_managers(child, live, entries) if entries else None
+
+    async def _keep_what_adoption_must(self, child: Child, live: Json, *, adopting: bool) -> Json:
         """For a child that somebody else made: take over their fields, and keep what cannot change."""
-        adopting = not owners_of(live)
         if adopting:
             log.info("adopting", child=str(child))
-            fields = adopt.migrated_fields(child.kind, live)
-            if fields:
-                live = await self._executor.patch(child.kind, live, {"metadata": {"managedFields": fields}})
+            live = await self._set_managers(child, live, adopt.migrated_fields(child.kind, live))
         if adopting or ADOPTED in annotations_of(live):
             child.body["metadata"]["annotations"][ADOPTED] = "true"
             adopt.keep_immutable(child.kind, child.body, live)
         return live
 
-    async def _update_marks(self, child: Child, live: Json, owners: list[Owner]) -> Json:
+    async def _update_marks(self, child: Child, live: Json, owners: list[Owner], stamp: Stamp) -> Json:
         """Say whose it is and how long it lives, and leave its content alone."""
-        wanted = child.body_for(owners)["metadata"]
+        wanted = child.body_for(owners, stamp)["metadata"]
         references = references_except(live, self.owner.uid)
         if "ownerReferences" in wanted:
             references.append(self._controller_reference())
         metadata = {
             "labels": {MANAGED_LABEL: self._cache.project},
-            "annotations": {name: wanted["annotations"].get(name) for name in (KEEP, OWNERS_ANNOTATION)},
+            "annotations": {
+                name: wanted["annotations"].get(name) for name in (KEEP, OWNERS_ANNOTATION, WRITTEN_ON)
+            },
             "ownerReferences": references,
         }
         return await self._executor.patch(child.kind, live, {"metadata": metadata})

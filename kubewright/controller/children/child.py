@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import orjson
 
 from kubewright.cache.entry import MANAGED_LABEL, OWNERS_ANNOTATION
+from kubewright.cache.origin import WRITTEN_ON, Stamp, stamp_for
 from kubewright.controller.marks import (
     APPLIED,
     KEEP,
@@ -17,7 +18,7 @@ from kubewright.controller.marks import (
     references_except,
 )
 from kubewright.model.base import Json
-from kubewright.model.kinds import Kind
+from kubewright.model.kinds import BUILT_IN_GROUPS, Kind
 from kubewright.model.objects import Key, describe, key_of
 
 _SET_BY_THE_SERVER = ("uid", "creationTimestamp", "generation", "managedFields", "deletionTimestamp")
@@ -42,37 +43,53 @@ class Child:
     def __str__(self) -> str:
         return describe(self.kind, self.key)
 
+    @property
+    def holds_data(self) -> bool:
+        """Whether one that is made anew may lack something that the one before it had."""
+        kind = self.kind
+        if self.once or kind.name in ("Secret", "PersistentVolumeClaim"):
+            return True
+        if kind.name == "StatefulSet":
+            return bool(self.body.get("spec", {}).get("volumeClaimTemplates"))
+        return kind.group not in BUILT_IN_GROUPS.values()  # a custom resource may have such children itself
+
     def mark(self, project: str, owner_uid: str, reference: Json | None) -> None:
         """Complete the body with the owner reference, our label, its lifetime, and a digest of it all."""
+        self.tidy()
+        body, metadata = self.body, self.body["metadata"]
+        if reference:
+            metadata["ownerReferences"] = [*references_except(body, owner_uid), reference]
+        metadata.setdefault("labels", {})[MANAGED_LABEL] = project
+
+        annotations = metadata["annotations"]
+        if self.keep is not Keep.WHILE_APPLIED:
+            annotations[KEEP] = self.keep.value
+        if not self.once:
+            annotations[APPLIED] = self.digest(owner_uid)
+
+    def tidy(self) -> None:
+        """Take out of the body what an apply must not send, and any marks that it was copied with."""
         body, metadata = self.body, self.body["metadata"]
         body.pop("status", None)
         for field in _SET_BY_THE_SERVER:
             metadata.pop(field, None)
         if self.kind.name == "Secret":
             encode_string_data(body)  # a key dropped from stringData would stay in data
-        if reference:
-            metadata["ownerReferences"] = [*references_except(body, owner_uid), reference]
-        metadata.setdefault("labels", {})[MANAGED_LABEL] = project
-
         annotations = metadata.setdefault("annotations", {})
         for name in MARK_ANNOTATIONS:
             annotations.pop(name, None)
-        if self.keep is not Keep.WHILE_APPLIED:
-            annotations[KEEP] = self.keep.value
-        if not self.once:
-            annotations[APPLIED] = self._digest(owner_uid)
 
-    def _digest(self, owner_uid: str) -> str:
+    def digest(self, owner_uid: str) -> str:
         # The salt keeps a Secret's digest from being looked up in a table. Owners who share must agree.
         salt = b"" if self.keep is Keep.SHARED else owner_uid.encode()
         text = orjson.dumps(self.body, option=orjson.OPT_SORT_KEYS)
         return hashlib.blake2b(text, digest_size=12, key=salt).hexdigest()
 
-    def body_for(self, owners: list[Owner]) -> Json:
-        """The marked body with its list of owners, which is left out of the digest since others edit it."""
+    def body_for(self, owners: list[Owner], stamp: Stamp | None = None) -> Json:
+        """The marked body with its list of owners and its stamp. The digest leaves both out: they change."""
         metadata = self.body["metadata"]
-        annotations = metadata["annotations"] | {OWNERS_ANNOTATION: format_owners(owners)}
-        return self.body | {"metadata": metadata | {"annotations": annotations}}
+        marks = {OWNERS_ANNOTATION: format_owners(owners), WRITTEN_ON: str(stamp or stamp_for(self.body))}
+        return self.body | {"metadata": metadata | {"annotations": metadata["annotations"] | marks}}
 
 
 def encode_string_data(secret: Json) -> None:

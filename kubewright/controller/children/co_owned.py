@@ -1,39 +1,61 @@
-"""Objects that several owners hold through plain owner references: no marks, and no finalizer."""
+"""Objects that several owners hold through plain owner references: no label, no pruning, no finalizer."""
 
+from kubewright.cache.origin import is_our_entry
+from kubewright.controller.children import adopt, fields
+from kubewright.controller.children.apply import Children
 from kubewright.controller.children.child import Child
 from kubewright.controller.children.decide import Action, Claim, Way, decide
+from kubewright.controller.children.drift import drifted
 from kubewright.controller.executor import Executor
-from kubewright.controller.marks import Owner, references_except, references_of
+from kubewright.controller.marks import APPLIED, annotations_of, references_except, references_of
 from kubewright.controller.primary import Primary
-from kubewright.controller.writes import Create
+from kubewright.controller.writes import IF_ABSENT, Apply, Create, guard_for
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
 
 
-async def co_own(executor: Executor, primary: Primary, owner: Owner, child: Child, live: Json | None) -> Json:
+async def co_own(
+    executor: Executor, primary: Primary, children: Children, child: Child, live: Json | None
+) -> Json:
     """Make the object, or join its owners. The first owner in the list keeps its content as declared."""
-    action, _ = decide(Claim(Way.CO_OWN, owner, primary.kind.name), live)
-    if action is Action.CREATE:
+    child.tidy()
+    if not child.once:
+        child.body["metadata"]["annotations"][APPLIED] = child.digest(primary.uid)
+    if decide(Claim(Way.CO_OWN, children.owner, primary.kind.name), live).action is Action.CREATE:
+        if children.restoring.concerns(child):
+            children.restoring.wait_for(child)
         # The garbage collector may have just taken it, along with its owner.
         await primary.confirm_exists(live=True)
-        child.body["metadata"]["ownerReferences"] = [primary.reference()]
-        return await executor.send(Create(child.kind, child.key, child.body))
+        body = _with_references(child.body, [primary.reference()])
+        write = (
+            Create(child.kind, child.key, body)
+            if child.once
+            else Apply(child.kind, child.key, body, IF_ABSENT)
+        )
+        return await children.damper.send(executor, write, None)
 
-    assert action is Action.JOIN and live is not None
+    assert live is not None
     references = references_of(live)
     joining = all(reference["uid"] != primary.uid for reference in references)
     if joining:
         await primary.confirm_exists(live=True)
         references.append(primary.reference())
 
-    patch: Json = {}
-    if references[0]["uid"] == primary.uid and not child.once:
-        patch = _content_patch(live, child.body)
+    keeps_content = references[0]["uid"] == primary.uid and not child.once
+    if keeps_content and (joining or not await _is_up_to_date(executor, child, live)):
+        if joining or APPLIED not in annotations_of(live):
+            live = await _take_over_fields(executor, child, live)
+        # An apply removes what it leaves out, so it names every owner, as they were read.
+        write = Apply(
+            child.kind,
+            child.key,
+            _with_references(child.body, references),
+            guard_for(live, if_unchanged=True),
+        )
+        return await children.damper.send(executor, write, live)
     if joining:
-        patch.setdefault("metadata", {})["ownerReferences"] = references
-    if not patch:
-        return live
-    return await executor.patch(child.kind, live, patch)
+        return await executor.patch(child.kind, live, {"metadata": {"ownerReferences": references}})
+    return live
 
 
 async def leave(executor: Executor, primary: Primary, kind: Kind, live: Json) -> None:
@@ -47,29 +69,33 @@ async def leave(executor: Executor, primary: Primary, kind: Kind, live: Json) ->
         await executor.delete(kind, live)
 
 
-def _content_patch(live: Json, body: Json) -> Json:
-    """What gives `live` the sections of `body`. Other people's labels and annotations stay."""
-    content = {key: value for key, value in body.items() if key != "metadata"}
-    patch = _difference({key: live.get(key) for key in content}, content)
-    for section in ("labels", "annotations"):
-        present = live["metadata"].get(section, {})
-        changed = _difference(present, present | body["metadata"].get(section, {}))
-        if changed:
-            patch.setdefault("metadata", {})[section] = changed
-    return patch
+def _with_references(body: Json, references: list[Json]) -> Json:
+    return body | {"metadata": body["metadata"] | {"ownerReferences": references}}
 
 
-def _difference(old: Json, new: Json) -> Json:
-    """The merge patch from one to the other."""
-    patch: Json = dict.fromkeys(old.keys() - new.keys())
-    for key, value in new.items():
-        before = old.get(key)
-        if isinstance(value, dict) and isinstance(before, dict):
-            below = _difference(before, value)
-            if below:
-                patch[key] = below
-        elif before is None and value in ([], {}):
-            continue  # the server leaves out an empty list or map
-        elif value != before:
-            patch[key] = value
-    return patch
+async def _is_up_to_date(executor: Executor, child: Child, live: Json) -> bool:
+    if annotations_of(live).get(APPLIED) != annotations_of(child.body)[APPLIED]:
+        return False
+    cache, kind, key = executor.cache, child.kind, child.key
+    entry = cache.informer(kind, key[0], cache.general_view(kind)).store.get(key)
+    if entry:
+        entry = await cache.with_body(kind, key, entry)
+    return entry is not None and (entry.verified or not drifted(child.body, live, entry.fields))
+
+
+async def _take_over_fields(executor: Executor, child: Child, read: Json) -> Json:
+    """For an object that no apply of ours made: let later applies remove what they leave out."""
+    live = await executor.cache.client.get(child.kind, child.key)
+    if not live or live["metadata"]["resourceVersion"] != read["metadata"]["resourceVersion"]:
+        return read  # the apply's guard will fail
+    metadata = live["metadata"]
+    for entry in metadata.get("managedFields", ()):
+        if is_our_entry(entry) and entry["operation"] == "Update":  # format 1 made these objects by a POST
+            entry["manager"] = adopt.GO_DEFAULT_MANAGER
+    migrated = adopt.migrated_fields(child.kind, live)
+    if migrated:
+        metadata["managedFields"] = migrated
+    entries = fields.without_rivals_share(child.body, live) or migrated
+    if not entries:
+        return read
+    return await executor.patch(child.kind, live, {"metadata": {"managedFields": entries}})

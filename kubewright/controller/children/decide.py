@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
+from kubewright.cache.entry import OWNERS_ANNOTATION
+from kubewright.cache.origin import Origin, stamp_on
 from kubewright.controller.marks import Keep, Owner, controller_of, lifetime_of, owners_of
 from kubewright.model.base import Json
 from kubewright.model.objects import key_of
@@ -37,6 +39,10 @@ class Claim:
     """The names of the project's controllers. A mark under any other name is from before a renaming."""
     adopt: bool = False
     once: bool = False
+    former_names: Collection[str] = ()
+    """Those that the controller declares."""
+    lost_children: Collection[str] = ()
+    """The uids of objects that were seen as this owner's children, and have lost their marks."""
 
 
 class Found(Enum):
@@ -47,6 +53,10 @@ class Found(Enum):
     """It is marked for this very owner."""
     INHERITED = auto()
     """It was made for this owner by a former operator or a renamed controller, or for a predecessor."""
+    RESTORED = auto()
+    """It is a copy of a child, from a backup, and the owner is a copy of that child's owner."""
+    RETURNED = auto()
+    """It is a child whose marks were wiped, or a person has marked it for this owner."""
     PREDECESSORS = auto()
     """A deleted owner of the same name controls it, so the garbage collector is about to take it."""
     CONTROLLED = auto()
@@ -84,6 +94,8 @@ _ACTIONS = {
     Found.NOTHING:      (CREATE,    CREATE,    CREATE,     CREATE),
     Found.OURS:         (UPDATE,    UPDATE,    JOIN,       UPDATE),
     Found.INHERITED:    (ADOPT,     ADOPT,     JOIN,       UPDATE),
+    Found.RESTORED:     (ADOPT,     ADOPT,     JOIN,       UPDATE),
+    Found.RETURNED:     (ADOPT,     ADOPT,     JOIN,       UPDATE),
     Found.PREDECESSORS: (WAIT,      WAIT,      JOIN,       UPDATE),
     Found.CONTROLLED:   (REFUSE,    REFUSE,    JOIN,       UPDATE),
     Found.MARKED:       (REFUSE,    REFUSE,    JOIN,       UPDATE),
@@ -97,26 +109,28 @@ class Decision(NamedTuple):
     action: Action
     why: str
     """For WAIT and REFUSE: the rest of a sentence that starts with the object's name."""
+    found: Found
 
 
-def decide(claim: Claim, live: Json | None) -> Decision:
-    """What to do about `claim`, given the object that has the name now."""
-    found, why = _classify(claim, live)
+def decide(claim: Claim, live: Json | None, origin: Origin = Origin.HERE) -> Decision:
+    """What to do about `claim`, given the object that has the name now, and the `origin` of its marks."""
+    found, why = _classify(claim, live, origin)
     action = _ACTIONS[found][_WAYS.index(claim.way)]
     if action is not _IF_ASKED:
-        return Decision(action, why)
+        return Decision(action, why, found)
     if claim.adopt:
-        return Decision(ADOPT, "")
+        return Decision(ADOPT, "", found)
     if claim.once:
-        return Decision(USE, "")
-    return Decision(REFUSE, f"already exists, and was not made for this {claim.owner_kind}")
+        return Decision(USE, "", found)
+    why = f"already exists, and was not made for this {claim.owner_kind}; {_how_to_hand_over(claim)}"
+    return Decision(REFUSE, why, found)
 
 
-def _classify(claim: Claim, live: Json | None) -> tuple[Found, str]:
+def _classify(claim: Claim, live: Json | None, origin: Origin) -> tuple[Found, str]:
     if live is None:
         return Found.NOTHING, ""
     owner = claim.owner
-    if our_mark(owner, live):
+    if our_mark(owner, live) and not origin.is_copy:
         return Found.OURS, ""
 
     controller = controller_of(live)
@@ -127,12 +141,23 @@ def _classify(claim: Claim, live: Json | None) -> tuple[Found, str]:
         return Found.CONTROLLED, f"is controlled by {kind} {name}"
 
     marks = owners_of(live)
-    shared = lifetime_of(live) is Keep.SHARED
+    if any(mark.is_handover and mark.qualified_name == owner.qualified_name for mark in marks):
+        return Found.RETURNED, ""
+    if origin is Origin.BORROWED:
+        marks = []
+    if not marks and live["metadata"].get("uid") in claim.lost_children:
+        return Found.RETURNED, ""
+    if origin is Origin.RESTORED and any(is_restored_for(claim, mark, live) for mark in marks):
+        return Found.RESTORED, ""
+
+    shared = lifetime_of(live) is Keep.SHARED and origin is not Origin.BORROWED
     for mark in marks:
-        is_predecessor = mark.qualified_name == owner.qualified_name
+        is_predecessor = _has_our_name(claim, mark) and mark.namespace == owner.namespace
         is_renamed = mark.uid == owner.uid and mark.controller not in claim.controllers
         if not (is_predecessor or is_renamed):
             why = f"belongs to {mark.qualified_name.replace('//', '/')}"
+            if origin is Origin.RESTORED:
+                why = f"is a copy of an object that {why}; {_how_to_hand_over(claim)}"
             return (Found.SHARED if shared else Found.MARKED), why
 
     if controller or marks:
@@ -140,6 +165,31 @@ def _classify(claim: Claim, live: Json | None) -> tuple[Found, str]:
     if shared and claim.way is Way.SHARE and not claim.once:  # somebody has removed its list of owners
         return Found.SHARED, ""
     return Found.UNCLAIMED, ""
+
+
+def is_restored_for(claim: Claim, mark: Owner, live: Json) -> bool:
+    """Whether a mark on a restored object is that of the owner's original, which has the same name."""
+    if not _has_our_name(claim, mark):
+        return False
+    if mark.namespace == claim.owner.namespace:
+        return True
+    namespace, stamp = key_of(live)[0], stamp_on(live)
+    if stamp is None or stamp.namespace == mark.namespace:
+        # It lay beside its owner, or does not say. So its new owner lies beside it.
+        return namespace == claim.owner.namespace
+    return namespace != stamp.namespace
+
+
+def _has_our_name(claim: Claim, mark: Owner) -> bool:
+    owner = claim.owner
+    return mark.name == owner.name and (
+        mark.controller == owner.controller or mark.controller in claim.former_names
+    )
+
+
+def _how_to_hand_over(claim: Claim) -> str:
+    mark = claim.owner._replace(uid="", part="")
+    return f"to hand it over, annotate it with {OWNERS_ANNOTATION}={mark}"
 
 
 def our_mark(owner: Owner, live: Json) -> Owner | None:
@@ -183,7 +233,7 @@ _FATES = {
 
 
 def decide_removal(owner: Owner, live: Json, occasion: Occasion, *, written_by_us: bool) -> Removal:
-    """`written_by_us` tells a child from a copy of one, which has our marks but none of our fields."""
+    """`written_by_us` tells a child from a copy of one, which has the same marks."""
     mark = our_mark(owner, live)
     if not (mark and written_by_us):
         return Removal.KEEP
@@ -192,6 +242,9 @@ def decide_removal(owner: Owner, live: Json, occasion: Occasion, *, written_by_u
     collected = owner.namespace in ("", key_of(live)[0])
     if fate == _STAYS or (fate == _GOES_UNLESS_COLLECTED and collected):
         return Removal.KEEP
+    lies_elsewhere = key_of(live)[0] not in ("", owner.namespace)
+    if lies_elsewhere and lifetime_of(live) is Keep.SHARED and stamp_on(live) is None:
+        return Removal.KEEP  # with no stamp, and never an owner reference, it looks just like a fresh copy
     if owners_of(live) != [mark]:
         return Removal.DISOWN
     return Removal.DELETE

@@ -11,6 +11,7 @@ from typing import Any
 
 import orjson
 
+from kubewright.controller.children.fields import has_key
 from kubewright.model.base import Json
 
 _UNTRACKED = {"name", "namespace", "ownerReferences"}
@@ -39,9 +40,9 @@ def _owns_fields(desired: Json, live: Any, owned: Json) -> bool:
 
 
 def _is_void(value: Any, present: Any) -> bool:
-    """An empty container leaves no record of ownership."""
+    """An empty list may leave no record of ownership. An empty map, such as `emptyDir: {}`, leaves one."""
     if isinstance(value, dict):
-        return _owns_fields(value, present, {})
+        return bool(value) and _owns_fields(value, present, {})
     return value == [] and not present
 
 
@@ -55,15 +56,12 @@ def _owns(value: Json | list[Any], present: Any, owned: Json) -> bool:
         return False
     return all(
         not isinstance(item, dict)
-        or any(_owns_item(item, key, present or (), below) for key, below in members if _is(item, key))
+        or any(_owns_item(item, key, present or (), below) for key, below in members if has_key(item, key))
         for item in value
     )
 
 
-def _is(item: Json, key: Json) -> bool:
-    # A key field that the item leaves out, such as a port's protocol, was defaulted.
-    return all(item.get(field, value) == value for field, value in key.items())
-
-
 def _owns_item(item: Json, key: Json, present: Any, owned: Json) -> bool:
-    return not owned or _owns_fields(item, next((other for other in present if _is(other, key)), None), owned)
+    return not owned or _owns_fields(
+        item, next((other for other in present if has_key(other, key)), None), owned
+    )

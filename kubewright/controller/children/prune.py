@@ -1,15 +1,25 @@
 """Removing the children that an object no longer has a use for."""
 
 from collections.abc import Callable, Collection, Iterator
+from typing import NamedTuple
 
 import structlog
 
 from kubewright.cache.entry import MANAGED_LABEL, OWNERS_ANNOTATION, Entry
 from kubewright.cache.informer import Informer, NotServed
-from kubewright.client.errors import ApiError
-from kubewright.controller.children.decide import Occasion, Removal, decide_removal, our_mark
+from kubewright.cache.origin import Origin
+from kubewright.controller.children.apply import Children
+from kubewright.controller.children.decide import (
+    Claim,
+    Occasion,
+    Removal,
+    decide_removal,
+    is_restored_for,
+    our_mark,
+)
 from kubewright.controller.executor import Executor
 from kubewright.controller.marks import (
+    AGAIN,
     MARK_ANNOTATIONS,
     Keep,
     Owner,
@@ -24,6 +34,21 @@ from kubewright.model.kinds import Kind
 from kubewright.model.objects import Key, describe, key_of
 
 log = structlog.get_logger()
+_NAMES_IN_AN_EVENT = 8
+
+
+class _Proven(NamedTuple):
+    """An object whose mark was written on it, by us, for this very owner."""
+
+    kind: Kind
+    live: Json
+    mark: Owner
+
+    def removal(self, occasion: Occasion) -> Removal:
+        return decide_removal(self.mark, self.live, occasion, written_by_us=True)
+
+    def __str__(self) -> str:
+        return describe(self.kind, key_of(self.live))
 
 
 class Pruner:
@@ -32,30 +57,61 @@ class Pruner:
     Each write is guarded by the child's resourceVersion, so a child that has changed meanwhile is spared.
     """
 
-    def __init__(self, executor: Executor, owner: Owner, kinds: Collection[Kind]) -> None:
-        """`kinds` are those that the controller owns."""
+    def __init__(
+        self,
+        executor: Executor,
+        children: Children,
+        claim: Claim,
+        kinds: Collection[Kind],
+        event: Callable[[str, str, bool], None],
+    ) -> None:
+        """`kinds` are those that the controller owns. `event` takes the fields of an `Event`."""
         self._executor = executor
-        self._owner = owner
+        self._children = children
+        self._claim = claim
         self._kinds = kinds
+        self._event = event
+        names = dict.fromkeys((claim.owner.controller, *claim.former_names))
+        self._owners = [claim.owner._replace(controller=name) for name in names]
 
-    async def prune(self, applied: Collection[tuple[Kind, Key]], finished: Callable[[str], bool]) -> bool:
-        """Remove what was not `applied`, in each part that has `finished`.
+    async def prune(self) -> bool:
+        """Remove what the pass got to, and did not apply.
 
-        Returns whether a child stays that only the finalizer would remove.
+        Returns whether a child may stay that only the finalizer would remove.
         """
-        informers = self._informers()
-        # What we cannot see may depend on the finalizer.
-        need_finalizer = any(isinstance(informer.problem, ApiError) for informer in informers)
-        for kind, entry in self._children(informers, skip=applied):
-            live = entry.load()
-            mark = our_mark(self._owner, live)
-            if not (mark and entry.written_by_us):
-                continue
-            occasion = Occasion.DROPPED if finished(mark.part) else Occasion.NOT_REACHED
-            removal = await self._remove(kind, entry, live, occasion)
-            if removal is Removal.KEEP and lifetime_of(live) is not Keep.FOREVER and not controller_of(live):
-                need_finalizer = True
+        record, informers = self._executor.record, self._informers()
+        need_finalizer = any(informer.problem for informer in informers)  # we cannot see what it guards
+        visible = [informer for informer in informers if not informer.problem]
+        unapplied = list(self._proven(visible, skip=self._children.applied))
+        finished = self._finished_parts(unapplied)
+        pruned, spared = [], []
+        try:
+            for child in unapplied:
+                was_reached = not record.problems or child.mark.part in finished
+                removal = child.removal(Occasion.DROPPED if was_reached else Occasion.NOT_REACHED)
+                if removal is not Removal.KEEP and record.unreadable:
+                    spared.append(str(child))
+                    removal = Removal.KEEP
+                await self._remove(child, removal)
+                if removal is Removal.DELETE:
+                    pruned.append(str(child))
+                elif removal is Removal.KEEP and child.removal(Occasion.OWNER_DELETED) is not Removal.KEEP:
+                    need_finalizer = True
+        finally:
+            self._announce(pruned, spared)
         return need_finalizer
+
+    async def take_up_restored(self) -> None:
+        """Make children of the restored copies that this pass has not applied."""
+        visible = [informer for informer in self._informers() if not informer.problem]
+        for kind, entry in list(self._marked(visible, skip=self._children.applied)):
+            live = entry.load()
+            if entry.origin is not Origin.RESTORED or controller_of(live) or lifetime_of(live) is Keep.SHARED:
+                continue
+            for mark in owners_of(live):
+                if is_restored_for(self._claim, mark, live):
+                    await self._children.take_up(kind, live, lifetime_of(live), mark.part)
+                    break
 
     async def clean_up(self) -> None:
         """For an owner that is being deleted: remove what the garbage collector will not."""
@@ -64,8 +120,38 @@ class Pruner:
             await informer.attempted.wait()
             if not isinstance(informer.problem, NotServed):
                 await informer.ready()  # raises if we cannot see the kind, and so keeps the finalizer
-        for kind, entry in self._children(informers, skip=()):
-            await self._remove(kind, entry, entry.load(), Occasion.OWNER_DELETED)
+            elif self._due_at_the_end([informer]):
+                raise NotServed(f"{informer.problem}, so that its children can be removed", retry_after=5)
+        for child in self._due_at_the_end(informers):
+            await self._remove(child, child.removal(Occasion.OWNER_DELETED))
+
+    def has_work_at_the_end(self) -> bool:
+        return bool(self._due_at_the_end(self._informers()))
+
+    def has_child_in(self, informer: Informer) -> bool:
+        return any(lifetime_of(child.live) is not Keep.FOREVER for child in self._proven([informer]))
+
+    def has_released_child(self) -> bool:
+        """Whether a child has lost the owner reference that it was made with."""
+        for _, live, mark in self._proven(self._informers()):
+            is_beside = mark.namespace in ("", key_of(live)[0])
+            had_reference = is_beside and lifetime_of(live) in (Keep.WHILE_APPLIED, Keep.WITH_OWNER)
+            if had_reference and not controller_of(live):
+                return True
+        return False
+
+    def _finished_parts(self, unapplied: list[_Proven]) -> set[str]:
+        """The parts that ran to their end. One that is entered more than once may have had more to come."""
+        record = self._executor.record
+        repeated = {
+            child.mark.part.removesuffix(AGAIN) for child in unapplied if child.mark.part.endswith(AGAIN)
+        }
+        done = {name for name, outcome in record.parts.items() if outcome.done}
+        return {name for name in done - repeated if record.entered_parts[name] == 1}
+
+    def _due_at_the_end(self, informers: list[Informer]) -> list[_Proven]:
+        children = self._proven(informers)
+        return [child for child in children if child.removal(Occasion.OWNER_DELETED) is not Removal.KEEP]
 
     def _informers(self) -> list[Informer]:
         cache = self._executor.cache
@@ -76,24 +162,48 @@ class Pruner:
             if informer.view is cache.children_view(kind)
         ]
 
-    def _children(
+    def _marked(
         self, informers: list[Informer], skip: Collection[tuple[Kind, Key]]
     ) -> Iterator[tuple[Kind, Entry]]:
         """What is marked with the owner's name, and is not going already."""
         for informer in informers:
-            for key in informer.store.children_of(self._owner.qualified_name):
+            keys = [key for owner in self._owners for key in informer.store.children_of(owner.qualified_name)]
+            for key in dict.fromkeys(keys):
                 entry = informer.store.get(key)
                 if entry and entry.body and not entry.deleting and (informer.kind, key) not in skip:
                     yield informer.kind, entry
 
-    async def _remove(self, kind: Kind, entry: Entry, live: Json, occasion: Occasion) -> Removal:
-        removal = decide_removal(self._owner, live, occasion, written_by_us=entry.written_by_us)
+    def _proven(
+        self, informers: list[Informer], skip: Collection[tuple[Kind, Key]] = ()
+    ) -> Iterator[_Proven]:
+        for kind, entry in self._marked(informers, skip):
+            # A kind that is held whole also shows the children of another project's controller of our name.
+            if not entry.written_by_us or entry.labels[MANAGED_LABEL] != self._executor.cache.project:
+                continue
+            live = entry.load()
+            for owner in self._owners:
+                mark = our_mark(owner, live)
+                if mark:
+                    yield _Proven(kind, live, mark)
+                    break
+
+    async def _remove(self, child: _Proven, removal: Removal) -> None:
         if removal is Removal.DISOWN:
-            await disown(self._executor, self._owner, kind, live)
+            await disown(self._executor, child.mark, child.kind, child.live)
         elif removal is Removal.DELETE:
-            log.info("deleting", child=describe(kind, key_of(live)))
-            await self._executor.delete(kind, live)
-        return removal
+            log.info("deleting", child=str(child))
+            self._children.damper.forget(self._executor, child.kind, key_of(child.live))
+            await self._executor.delete(child.kind, child.live)
+
+    def _announce(self, pruned: list[str], spared: list[str]) -> None:
+        for start in range(0, len(pruned), _NAMES_IN_AN_EVENT):
+            names = ", ".join(pruned[start : start + _NAMES_IN_AN_EVENT])
+            self._event("Pruned", f"deleted what the pass no longer applies: {names}", False)
+        if spared:
+            cause = f"{self._executor.record.unreadable[0]} cannot be read"
+            self._event(
+                "NotPruned", f"{cause}, so these stay although not applied: {', '.join(spared)}", True
+            )
 
 
 async def disown(executor: Executor, owner: Owner, kind: Kind, live: Json) -> None:
@@ -112,3 +222,4 @@ async def disown(executor: Executor, owner: Owner, kind: Kind, live: Json) -> No
             "ownerReferences": references_except(live, owner.uid),
         }
     await executor.patch(kind, live, {"metadata": metadata})
+    executor.record.disowned_uids.add(live["metadata"]["uid"])

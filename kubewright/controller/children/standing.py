@@ -71,7 +71,7 @@ class StandingObjects:
         namespace = key[0]
         try:
             live = await api.get(kind, key)
-            action, _ = decide(self._claim, live)
+            action = decide(self._claim, live).action
             if action is Action.CREATE and namespace and not await api.get(_NAMESPACE, ("", namespace)):
                 log.info("waiting for its namespace", object=describe(kind, key))
                 return False

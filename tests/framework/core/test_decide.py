@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kubewright import Keep
+from kubewright.cache.origin import Origin
 from kubewright.controller.children.decide import (
     Action,
     Claim,
@@ -40,6 +41,7 @@ class Existing:
     def __init__(self, marks, controller, keep, namespace):
         self.marks, self.controller, self.keep, self.namespace = marks, controller, keep, namespace
         annotations = {"kubewright.io/owners": ",".join(map(str, marks))} if marks else {}
+        annotations["kubewright.io/written-on"] = f"{namespace}/c/"
         if keep:
             annotations["kubewright.io/keep"] = keep
         references = [{"kind": "Widget", "name": "plain", "uid": "uid-plain"}]
@@ -80,7 +82,7 @@ def test_just_a_free_name_is_created_and_deciding_changes_nothing(claim, found):
 @thorough
 @given(claims(Way.APPLY, Way.SHARE), existing)
 def test_an_apply_writes_exactly_to_what_it_has_a_right_to(claim, found):
-    action, why = decide(claim, found.live)
+    action, why, _ = decide(claim, found.live)
     sharing = claim.way is Way.SHARE and found.keep == Keep.SHARED
     if found.controlled_by_another:
         assert action is (Action.WAIT if found.controller == "predecessor" else Action.REFUSE)
@@ -93,6 +95,15 @@ def test_an_apply_writes_exactly_to_what_it_has_a_right_to(claim, found):
     else:
         assert action is (Action.USE if claim.once else Action.REFUSE)
     assert why or action not in (Action.WAIT, Action.REFUSE)
+
+
+@thorough
+@given(claims(Way.APPLY, Way.SHARE), existing, st.sampled_from([Origin.RESTORED, Origin.BORROWED]))
+def test_a_copy_is_never_simply_ours_and_a_borrowed_mark_gives_no_right(claim, found, origin):
+    action = decide(claim, found.live, origin).action
+    assert action is not Action.UPDATE
+    if origin is Origin.BORROWED and action is Action.ADOPT:
+        assert claim.adopt or found.controller == "me"
 
 
 @given(claims(Way.CO_OWN, Way.STANDING), existing)

@@ -165,6 +165,7 @@ def test_every_write_of_a_controller_goes_through_the_executor(kube, start_manag
         async def reconcile(self, obj, ctx):
             await ctx.apply(CONFIG_MAP.new(f"size-{obj.spec.size}"))
             await ctx.co_own(CONFIG_MAP.new("joint"))
+            await ctx.co_own(CONFIG_MAP.new("joint-once"), once=True)
 
     monkeypatch.setattr(Executor, "send", counting)
     manager = start_manager(Busy)
