@@ -67,6 +67,11 @@ def seconds_of(value: object, name: str) -> float:
     """A time that an author gave as the argument `name`, in seconds that a timer can take."""
     if isinstance(value, timedelta):
         value = value.total_seconds()
-    if not isinstance(value, Real | Decimal) or math.isnan(value):
+    seconds = math.nan
+    if isinstance(value, int):
+        seconds = min(max(value, 0), _LONGEST_TIME)  # it may be too large for a float
+    elif isinstance(value, Real | Decimal):
+        seconds = float(value)
+    if math.isnan(seconds):
         raise TypeError(f"{name} takes a number of seconds or a timedelta, not {value!r}")
-    return min(max(float(value), 0), _LONGEST_TIME)
+    return min(max(seconds, 0), _LONGEST_TIME)

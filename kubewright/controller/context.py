@@ -221,7 +221,7 @@ class Context(Reader):
         live = await self._children.damper.send(self._executor, write, current)
         if is_primary:
             primary.raw = to_json(live)
-        status = live.get("status")
+        status = to_json(live.get("status"))
         if "status" in patch and status == current.get("status") != merge_patch(status, patch["status"]):
             way = (
                 "assign to obj.status instead"

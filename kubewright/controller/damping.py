@@ -105,7 +105,7 @@ class Damper:
         if content == streak.content:
             return streak if quiet_for < _FIGHT_WINDOW else None
         has_echoed = live is None or live["metadata"]["resourceVersion"] != streak.version
-        if has_echoed and not executor.record.has_new_input and quiet_for < _CHURN_WINDOW:
+        if (has_echoed or streak.repeats) and not executor.record.has_new_input and quiet_for < _CHURN_WINDOW:
             return streak
         return None
 

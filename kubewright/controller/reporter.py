@@ -42,14 +42,15 @@ class Reporter:
         """`as_stored` gives the object again, without the changes that the pass has made to it."""
         record, outcome = self._record, self._record.outcome
         self.announce()
-        trouble = None
         if not record.ended_in_hidden_conflict:
             try:
                 with guarded():
                     self._fill_in(obj, Report(outcome, record.steps, record.parts, await self._dropped(obj)))
             except Exception as error:
                 trouble = self._note(error, "the pass cannot be reported")
-                self._fill_in_plainly(obj, _both(outcome, trouble))
+                if not self._fill_in_plainly(obj, _both(outcome, trouble)):
+                    await self._store_the_failure_alone(as_stored, _both(outcome, trouble))
+                    return
         try:
             with guarded():
                 await self._status.save()
@@ -72,16 +73,17 @@ class Reporter:
             observe_generation(obj)
         self._controller.report(obj, report)
 
-    def _fill_in_plainly(self, obj: Any, outcome: Outcome) -> None:
-        """Without steps and parts, and if the author's `report` fails even so, without that."""
+    def _fill_in_plainly(self, obj: Any, outcome: Outcome) -> bool:
+        """Without steps and parts, and if need be without the author's `report`. Returns whether it worked."""
         report = Report(outcome, {}, {})
         for fill_in in (self._fill_in, self._fill_in_ready):
             try:
                 with guarded():
                     fill_in(obj, report)
-                return
+                return True
             except Exception:  # the first failure has been recorded, and this one would repeat it
                 continue
+        return False
 
     def _fill_in_ready(self, obj: Any, report: Report) -> None:
         report_conditions(obj, report, self._controller.ready_condition)

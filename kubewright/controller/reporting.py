@@ -22,6 +22,8 @@ def _standard_conditions(obj: Any) -> list[Condition] | None:
     if not (isinstance(status, Model) and has_standard_conditions(type(status))):
         return None
     conditions: list[Condition] = vars(status)["conditions"]
+    if not isinstance(conditions, list):
+        raise TypeError(f"status.conditions must be a list, not {type(conditions).__name__}")
     return conditions
 
 
