@@ -252,6 +252,16 @@ class RunningManager:
                 eventually(lambda: kube.find(kind, key[1]), 15, f"deleted {describe(kind, key)} comes back")  # noqa: B023
 
 
+def working_informers(manager: RunningManager) -> list[Informer]:
+    """For a sweep that must know when the manager believes a kind to be gone, or back."""
+
+    async def look() -> list[Informer]:
+        return [informer for informer in manager._manager.cache.running() if not informer.problem]
+
+    assert manager._background, "the manager is not running"
+    return manager._background.call(look())
+
+
 def _stored(kube: Kube, informers: Collection[Informer]) -> dict[Informer, Versions | None]:
     """What the API server holds now for each informer, or None where it would not say."""
     stored: dict[Informer, Versions | None] = {}

@@ -15,6 +15,7 @@ from kubewright.model.merge import merge_patch
 from kubewright.model.objects import key_of
 from kubewright.model.scalars import format_time, now
 from kubewright.testing.backup import in_stages, is_backed_up, owner_uids, restore, uid_of
+from kubewright.testing.harness import working_informers
 from kubewright.testing.inventory import Inventory, title_of
 from kubewright.testing.life_run import LifeRun
 from kubewright.testing.proxy import Request
@@ -112,7 +113,7 @@ class RestoreElsewhere(_Restore):
 
     def play(self, run: LifeRun) -> None:
         backup = [obj for obj in run.before.objects if key_of(obj)[0] == run.site.namespace]
-        copy = run.new_site()
+        copy = run.site_for_a_copy()
         restored = self.restore(run, backup, copy)
         owner = None
         if key_of(run.obj)[0] == run.site.namespace:
@@ -253,28 +254,18 @@ class UnservedKind(LifeEvent):
         def is_affected(request: Request) -> bool:
             return request.resource in resources
 
-        def watches(since: int, status: int) -> set[tuple[str, str]]:
-            """The watches that have had this answer since that request."""
-            return {
-                (request.resource, request.query.get("labelSelector", ""))
-                for request in proxy.requests[since:]
-                if is_affected(request) and request.verb == "watch" and request.status == status
-            }
-
-        def are_refused() -> bool:
+        def are_missed() -> bool:
             proxy.drop_watches(when=is_affected)
-            return watches(start, 404) >= opened
+            return all(informer.problem for informer in informers)
 
         run.phase = f"while {', '.join(sorted(resources))} answered 404"
-        opened = watches(0, 200)
+        informers = [each for each in working_informers(run.manager) if each.kind.plural in resources]
         with proxy.fail(404, when=is_affected):
-            start = len(proxy.requests)
-            eventually(are_refused, timeout, "the manager notices")
+            eventually(are_missed, timeout, "the manager notices")
             run.cause_a_pass()
             run.require(run.compare(run.before, run.inventory(run.site)).deleted(run.before.objects))
-            end = len(proxy.requests)
         run.phase = f"after {', '.join(sorted(resources))} came back"
-        eventually(lambda: watches(end, 200) >= opened, timeout, "the manager watches again")
+        eventually(lambda: not any(each.problem for each in informers), timeout, "the manager watches again")
         run.require_whole(run.before, run.settle(run.site, run.obj))
 
 

@@ -40,9 +40,11 @@ class LifeRun:
         reconciled = self.site.kube.kind(self.obj) in self.manager.kinds()
         assert reconciled, f"no running controller handles {title_of(self.obj)}, so there is nothing to sweep"
 
-    def new_site(self) -> Site:
-        self._sites.append(Site(self.manager, self.manager.cluster.new_namespace()))
-        return self._sites[-1]
+    def site_for_a_copy(self) -> Site:
+        copy = Site(self.manager, self.manager.cluster.new_namespace())
+        self.site.copies.append(copy.namespace)
+        self._sites.append(copy)
+        return copy
 
     def clean_up(self) -> None:
         for site in self._sites:

@@ -34,6 +34,8 @@ class Site:
         self.namespace = kube.namespace
         self.made: list[Json] = []
         """What the test created itself, in order."""
+        self.copies: list[str] = []
+        """Namespaces that this one was restored into. What is there bears its marks, but is not its own."""
 
     def prepare(self, scenario: Scenario) -> Json:
         """Make the `given` objects, and return the manifest of the object under test."""
@@ -82,7 +84,7 @@ class Site:
     def _children_elsewhere(self) -> list[Json]:
         """Children, and their children in turn, that are cluster-scoped or in another namespace."""
         managed = self.manager.objects(labels=f"{MANAGED_LABEL}={self.manager.project.name}")
-        others = [obj for obj in managed if key_of(obj)[0] != self.namespace]
+        others = [obj for obj in managed if key_of(obj)[0] not in (self.namespace, *self.copies)]
         mine = {uid_of(obj) for obj in self.made}
 
         def is_mine(obj: Json) -> bool:
