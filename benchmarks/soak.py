@@ -1,6 +1,7 @@
 """`make soak`: churn under random faults, then check that all has converged and nothing has leaked.
 
-Kills come in the first third only, so that one process lives long enough to show a leak.
+Kills come in the first third only, so that one process lives long enough to show a leak. The churn deletes
+children, so it spares the last hundred objects: a child of theirs that goes was pruned or lost by a fault.
 """
 
 import argparse
@@ -18,9 +19,15 @@ from benchmarks.rig import ITEM, NAMESPACE, Operator, Rig, fresh_rig, item, unti
 from kubewright import ApiError, Kind
 from kubewright.manager.logs import configure_logging
 from kubewright.manager.options import Options
-from kubewright.testing import FaultProxy
+from kubewright.model.objects import Key, key_of
+from kubewright.testing import FaultProxy, is_ready
+from kubewright.testing.backup import owner_uids, restore, uid_of
+from kubewright.testing.proxy import Fault
 
 OBJECTS, SECRETS, CHANGES_A_SECOND = 1_000, 50, 40
+SPARED, RESTORED_AT_ONCE = 100, 10
+COPIES = "copies"
+"""The namespace that objects are restored into while their originals live."""
 _CONFIG_MAP, _SECRET = Kind("v1", "ConfigMap"), Kind("v1", "Secret")
 _HELD = {
     "memory, bytes": "process_resident_memory_bytes",
@@ -33,6 +40,9 @@ _HELD = {
 class Soak:
     def __init__(self, rig: Rig, proxy: FaultProxy, seed: int) -> None:
         self.counts: Counter[str] = Counter()
+        self.lost: list[Key] = []
+        self._kept: dict[Key, str] = {}
+        """The uid of each child that nothing may delete."""
         self._rig, self._proxy, self._random = rig, proxy, random.Random(seed)
         self.operator = self._start()
 
@@ -53,7 +63,8 @@ class Soak:
             self.counts["changes"] += 1
 
     async def _change(self) -> None:
-        client, number, dice = self._rig.client, self._random.randrange(OBJECTS), self._random.random()
+        client, dice = self._rig.client, self._random.random()
+        number = self._random.randrange(OBJECTS - SPARED)
         key, secret = (
             (NAMESPACE, item(number)["metadata"]["name"]),
             f"secret-{self._random.randrange(SECRETS)}",
@@ -84,11 +95,22 @@ class Soak:
             "frozen watches": proxy.freeze_watches,
             "dropped watches": proxy.drop_watches,
             "expired watches": proxy.expire_watches,
+            "unserved read kind": lambda: self._stop_serving(_SECRET),
+            "unserved owned kind": lambda: self._stop_serving(_CONFIG_MAP),
         }
+        restores = {"restores in place": NAMESPACE, "restores elsewhere": COPIES}
         while (elapsed := time.monotonic() - started) < seconds:
-            name = self._random.choice([*faults, *["kills"] * (2 if elapsed < seconds / 3 else 0)])
+            may_kill = elapsed < seconds / 3
+            kills = ["kills", "kills"] if may_kill else []
+            name = self._random.choice([*faults, *restores, *restores, *kills])
             self.counts[name] += 1
-            fault = faults.get(name, self._kill)()
+            fault = None
+            if name in restores:
+                await asyncio.to_thread(
+                    self._restore, restores[name], random.Random(self._random.random()), may_kill
+                )
+            else:
+                fault = faults.get(name, self._kill)()
             await asyncio.sleep(self._random.uniform(0.5, 3))
             getattr(fault, "clear", lambda: None)()
             await asyncio.sleep(self._random.uniform(0.5, 3))
@@ -98,19 +120,83 @@ class Soak:
         self.operator.process.stop()
         self.operator = self._start()
 
+    def _stop_serving(self, kind: Kind) -> Fault:
+        fault = self._proxy.fail(404, resource=kind.plural)
+        self._proxy.drop_watches(resource=kind.plural)
+        return fault
+
+    def _restore(self, namespace: str, dice: random.Random, may_kill: bool) -> None:
+        """Back up some spared objects, remove them from `namespace`, and restore them there in some way."""
+        cluster, target = self._rig.cluster, self._rig.cluster.kube.within(namespace)
+        source = target.within(NAMESPACE)
+        names = dice.sample(_spared_names(), RESTORED_AT_ONCE)
+        owners = [source.get(ITEM, name) for name in names]
+        children = [child for child in (source.find(_CONFIG_MAP, name) for name in names) if child]
+        managed_fields, owners_first = dice.random() < 0.5, dice.random() < 0.5
+        manager_down = may_kill and dice.random() < 0.5
+
+        self.look_for_losses()
+        if manager_down:
+            self.operator.process.stop()
+        present = [target.find(kind, name) for kind in (ITEM, _CONFIG_MAP) for name in names]
+        cluster.purge(obj for obj in present if obj)
+        for name in names:
+            self._kept.pop((namespace, name), None)
+        for stage in [owners, children] if owners_first else [children, owners]:
+            for obj in restore(
+                target, stage, namespaces={NAMESPACE: namespace}, managed_fields=managed_fields
+            ):
+                if obj["kind"] == _CONFIG_MAP.name:
+                    self._kept[key_of(obj)] = uid_of(obj)
+            time.sleep(dice.uniform(0, 1))
+        for name in names:  # a restored child must follow its owner like any other
+            target.patch(ITEM, name, {"spec": {"revision": time.time_ns()}})
+        if manager_down:
+            self.operator = self._start()
+
+    def look_for_losses(self) -> None:
+        """Add to `lost` each child that should have stayed, and note those that must from now on."""
+        for namespace in (NAMESPACE, COPIES):
+            kube = self._rig.cluster.kube.within(namespace)
+            for name in _spared_names():
+                key, child = (namespace, name), kube.find(_CONFIG_MAP, name)
+                if key in self._kept:
+                    if not child or uid_of(child) != self._kept[key]:
+                        self.lost.append(key)
+                        del self._kept[key]
+                elif child:
+                    owner = kube.find(ITEM, name)
+                    if owner and uid_of(owner) in owner_uids(child):
+                        self._kept[key] = uid_of(child)
+
     async def is_converged(self) -> bool:
-        """Whether each Item has its status and its child, and there is no other child."""
-        items, children = [await self._rig.client.list_all(kind, NAMESPACE) for kind in (ITEM, _CONFIG_MAP)]
-        wanted = {(obj["metadata"]["uid"], str(obj["spec"]["revision"])) for obj in items}
-        found = {(obj["metadata"]["ownerReferences"][0]["uid"], obj["data"]["revision"]) for obj in children}
-        ready = all(obj.get("status", {}).get("conditions", [{}])[0].get("status") == "True" for obj in items)
-        return ready and wanted == found and len(children) == len(self._rig.converged) == OBJECTS
+        """Whether each Item, copies too, has its status and its child, and there is no other child."""
+        client = self._rig.client
+        items = await client.list_all(ITEM, "")
+        children = [obj for name in (NAMESPACE, COPIES) for obj in await client.list_all(_CONFIG_MAP, name)]
+        wanted = [(key_of(obj), [uid_of(obj)], str(obj["spec"]["revision"])) for obj in items]
+        found = [(key_of(obj), sorted(owner_uids(obj)), obj["data"]["revision"]) for obj in children]
+        referenced = all("ownerReferences" in obj["metadata"] for obj in children)
+        originals = sum(key_of(obj)[0] == NAMESPACE for obj in items)
+        return (
+            all(map(is_ready, items))
+            and referenced
+            and sorted(wanted) == sorted(found)
+            and originals == OBJECTS
+        )
+
+
+def _spared_names() -> list[str]:
+    return [item(number)["metadata"]["name"] for number in range(OBJECTS - SPARED, OBJECTS)]
 
 
 async def soak(seconds: float, seed: int) -> bool:
     async with fresh_rig(collect_garbage=True) as rig:
+        rig.cluster.new_namespace(COPIES)
         secrets = (
-            _SECRET.new(f"secret-{n}", namespace=NAMESPACE, stringData={"key": ""}) for n in range(SECRETS)
+            _SECRET.new(f"secret-{n}", namespace=namespace, stringData={"key": ""})
+            for namespace in (NAMESPACE, COPIES)
+            for n in range(SECRETS)
         )
         await rig.create(_SECRET, secrets)
         await rig.create(ITEM, (item(n, secretName=f"secret-{n % SECRETS}") for n in range(OBJECTS)))
@@ -121,16 +207,19 @@ async def soak(seconds: float, seed: int) -> bool:
             await run.held()
             proxy.expire_watches()  # a full list raises the high-water mark, once
             before = await run.held()
+            await asyncio.to_thread(run.look_for_losses)
             await asyncio.gather(run.churn(seconds), run.disturb(seconds))
             ended = time.monotonic()
             await until(run.is_converged, 1, 120)
             print(f"converged, with no orphan, {time.monotonic() - ended:.0f} s after {dict(run.counts)}")
             after = await run.held()
+            await asyncio.to_thread(run.look_for_losses)
+            print(f"children pruned or lost: {run.lost or 'none'}")
             run.operator.process.stop()
     leaks = [what for what in _HELD if after[what] > 1.15 * before[what] + 8]
     for what in _HELD:
         print(f"{what}: {before[what]:,.0f} before, {after[what]:,.0f} after{' LEAK' * (what in leaks)}")
-    return not leaks
+    return not leaks and not run.lost
 
 
 if __name__ == "__main__":
