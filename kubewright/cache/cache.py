@@ -38,6 +38,8 @@ class Cache:
         self.client = client
         self.project = project
         self.namespaces = namespaces
+        self.had_objects: set[Kind] = set()
+        """The kinds of which a read that no informer covers has found an object."""
         self._tasks = tasks
         self._whole = whole
         self._timing = timing or Timing()

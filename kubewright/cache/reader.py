@@ -18,7 +18,7 @@ from kubewright.client.errors import NotFound
 from kubewright.model.base import Json
 from kubewright.model.errors import field_errors
 from kubewright.model.kinds import Kind
-from kubewright.model.objects import KindLike, ModelT, describe, key_of, kind_of, parse
+from kubewright.model.objects import Key, KindLike, ModelT, describe, key_of, kind_of, parse
 from kubewright.model.selector import Selector
 from kubewright.text.redaction import Redactor
 
@@ -92,8 +92,7 @@ class Reader:
             return None
         cache = self._cache
         if live and not (watch and self._subscriber):
-            with _asking_the_server(declared):
-                obj = await cache.client.get(declared, key)
+            obj = await self._get_unwatched(declared, key)
             return obj and self._parse(kind, obj)
         informer = None
         if declared in self._access.owned:
@@ -203,10 +202,7 @@ class Reader:
             await self._open(informers[0], "", "", True)
         except NotServed:
             if any(len(informer.store) for informer in informers):
-                raise NotServed(
-                    f"{declared.resource} stopped being served while it had objects; "
-                    "if its CRD is gone for good, restart the manager"
-                ) from None
+                raise _vanished(declared) from None
             return False
         return True
 
@@ -217,6 +213,21 @@ class Reader:
     def reveal(self, value: str) -> None:
         """Let messages show a host or name that a Secret holds beside credentials. `hide` outranks this."""
         self._redactor.reveal(value)
+
+    async def _get_unwatched(self, kind: Kind, key: Key) -> Json | None:
+        """A kind that is not served has no objects, unless a pass has been given one of them."""
+        cache = self._cache
+        try:
+            with _asking_the_server(kind):
+                obj = await cache.client.get(kind, key)
+        except NotServed:
+            has_objects = kind in cache.had_objects or any(len(each.store) for each in cache.running(kind))
+            if self._subscriber and has_objects:
+                raise _vanished(kind) from None
+            return None
+        if obj:
+            cache.had_objects.add(kind)
+        return obj
 
     def _left_out(self, what: str) -> None:
         """An answer lacks an object that could not be read."""
@@ -249,6 +260,13 @@ def _asking_the_server(kind: Kind) -> Iterator[None]:
     except NotFound:
         message = f"the cluster does not serve {kind.resource} {kind.version}"
         raise NotServed(message, retry_after=_ASK_AGAIN_SECONDS) from None
+
+
+def _vanished(kind: Kind) -> NotServed:
+    message = f"{kind.resource} stopped being served while it had objects"
+    return NotServed(
+        f"{message}; if its CRD is gone for good, restart the manager", retry_after=_ASK_AGAIN_SECONDS
+    )
 
 
 def _check_scope(store: Store) -> None:

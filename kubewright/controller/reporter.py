@@ -74,7 +74,7 @@ class Reporter:
         self._controller.report(obj, report)
 
     def _fill_in_plainly(self, obj: Any, outcome: Outcome) -> bool:
-        """Without steps and parts, and if need be without the author's `report`. Returns whether it worked."""
+        """Without steps and parts, and if need be without the author's `report`. True if that worked."""
         report = Report(outcome, {}, {})
         for fill_in in (self._fill_in, self._fill_in_ready):
             try:

@@ -193,9 +193,15 @@ class Loader:
             yield f"{cls.__name__} needs `async def reconcile(self, obj, ctx)`"
         elif cls.workers < 1:
             yield f"{cls.__name__} needs at least one worker"
+        elif isinstance(cls.former_names, str) or isinstance(cls.former_finalizers, str):
+            yield f'{cls.__name__}: `former_names` and `former_finalizers` are tuples, such as ("old",)'
         elif (other := self._names.setdefault(name, cls)) is not cls:
             yield f"{other.__module__} already has a controller named {name!r}; set `name` on {cls.__name__}"
         else:
+            for former in cls.former_names:
+                # It would take that controller's children and finalizers for its own.
+                if self._names.setdefault(former, cls) is not cls:
+                    yield f"the former name {former!r} of {cls.__name__} is another controller's"
             registration.controllers[name] = cls
             if not registration.model and kind_of(cls.kind) == registration.kind and not registration.hooks:
                 registration.kind = kind_of(cls.kind)

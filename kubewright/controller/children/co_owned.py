@@ -9,7 +9,7 @@ from kubewright.controller.children.drift import drifted
 from kubewright.controller.executor import Executor
 from kubewright.controller.marks import APPLIED, annotations_of, references_except, references_of
 from kubewright.controller.primary import Primary
-from kubewright.controller.writes import IF_ABSENT, Apply, Create, guard_for
+from kubewright.controller.writes import IF_ABSENT, Apply, Create, Patch, guard_for
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
 
@@ -42,16 +42,14 @@ async def co_own(
         references.append(primary.reference())
 
     keeps_content = references[0]["uid"] == primary.uid and not child.once
-    if keeps_content and (joining or not await _is_up_to_date(executor, child, live)):
+    if keeps_content:
+        live = await _remove_other_keys(executor, children, child, live)
+    if keeps_content and not await _is_up_to_date(executor, child, live):
         if joining or APPLIED not in annotations_of(live):
             live = await _take_over_fields(executor, child, live)
         # An apply removes what it leaves out, so it names every owner, as they were read.
-        write = Apply(
-            child.kind,
-            child.key,
-            _with_references(child.body, references),
-            guard_for(live, if_unchanged=True),
-        )
+        body = _with_references(child.body, references)
+        write = Apply(child.kind, child.key, body, guard_for(live, if_unchanged=True))
         return await children.damper.send(executor, write, live)
     if joining:
         return await executor.patch(child.kind, live, {"metadata": {"ownerReferences": references}})
@@ -73,8 +71,33 @@ def _with_references(body: Json, references: list[Json]) -> Json:
     return body | {"metadata": body["metadata"] | {"ownerReferences": references}}
 
 
+async def _remove_other_keys(executor: Executor, children: Children, child: Child, live: Json) -> Json:
+    """The server adds no keys to a ConfigMap or a Secret, so these follow the first owner exactly."""
+    patch = {}
+    for section in child.body.keys() & {"data", "binaryData"}:
+        others = live.get(section, {}).keys() - child.body[section].keys() if not child.kind.group else ()
+        if others:
+            patch[section] = dict.fromkeys(sorted(others))
+    if not patch:
+        return live
+    write = Patch(child.kind, child.key, patch, guard_for(live, if_unchanged=True))
+    return await children.damper.send(executor, write, live)
+
+
+def _is_exactly(body: Json, live: Json) -> bool:
+    """Whether an object that has no digest needs none yet: it has the content, and nothing more."""
+    for section in ("labels", "annotations"):
+        wanted = {key: value for key, value in body["metadata"].get(section, {}).items() if key != APPLIED}
+        if not wanted.items() <= live["metadata"].get(section, {}).items():
+            return False
+    return all(live.get(key) == value for key, value in body.items() if key != "metadata")
+
+
 async def _is_up_to_date(executor: Executor, child: Child, live: Json) -> bool:
-    if annotations_of(live).get(APPLIED) != annotations_of(child.body)[APPLIED]:
+    digest = annotations_of(live).get(APPLIED)
+    if digest is None:
+        return _is_exactly(child.body, live)
+    if digest != annotations_of(child.body)[APPLIED]:
         return False
     cache, kind, key = executor.cache, child.kind, child.key
     entry = cache.informer(kind, key[0], cache.general_view(kind)).store.get(key)

@@ -255,7 +255,7 @@ def test_co_owned_objects_cause_no_write_and_follow_their_first_owner(kube, star
     kube.patch("Widget", "first", {"spec": {"children": ["b"]}})
     manager.settle()
     shared = kube.get(CONFIG_MAP, "c")
-    assert (shared["data"], len(shared["metadata"]["ownerReferences"])) == ({"b": "on", "theirs": "on"}, 2)
+    assert (shared["data"], len(shared["metadata"]["ownerReferences"])) == ({"b": "on"}, 2)
     kube.patch(CONFIG_MAP, "c", {"data": {"b": "drifted"}})
     kube.wait(CONFIG_MAP, "c", lambda obj: obj["data"]["b"] == "on")
 
