@@ -54,6 +54,7 @@ class Damper:
     """
 
     def __init__(self, controller: str) -> None:
+        self._controller = controller
         self._damped = _DAMPED.labels(controller)
         self._streaks: OrderedDict[Hashable, _Streak] = OrderedDict()
 
@@ -105,9 +106,9 @@ class Damper:
         if content == streak.content:
             return streak if quiet_for < _FIGHT_WINDOW else None
         has_echoed = live is None or live["metadata"]["resourceVersion"] != streak.version
-        if (has_echoed or streak.repeats) and not executor.record.has_new_input and quiet_for < _CHURN_WINDOW:
-            return streak
-        return None
+        if quiet_for >= _CHURN_WINDOW or executor.record.has_new_input(self._controller):
+            return None
+        return streak if has_echoed or streak.repeats else None
 
     def _keep(self, target: Hashable, streak: _Streak) -> None:
         self._streaks[target] = streak

@@ -1,5 +1,6 @@
 """The finalizer by which a controller holds the objects that it reconciles."""
 
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
 from kubewright.controller.marks import annotations_of
@@ -60,6 +61,12 @@ class Finalizer:
         if self._controller.finalizer or _default(self._name) not in self._present():
             return False
         return self._holder(self._name) is None
+
+    def abandoned(self, controllers: Collection[str]) -> list[str]:
+        """The names of controllers that the project lacks, although it holds the object in their name."""
+        names = [name.removeprefix(_default("")) for name in self._present()]
+        unknown = [name for name in names if name not in controllers and name not in self._primary.names]
+        return [name for name in unknown if self._holder(name) == self._project]
 
     async def claim_for_selector(self) -> bool:
         """Whether the object is this manager's to handle, where several split a kind by label.

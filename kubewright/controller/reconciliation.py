@@ -143,6 +143,9 @@ class Reconciliation:
     async def run(self) -> None:
         finalizer = self._finalizer
         if self._primary.deleting and not (finalizer.is_held or finalizer.is_unclaimed):
+            for name in finalizer.abandoned(self._wiring.controllers):
+                advice = "if it has been renamed, add that name to `former_names`"
+                self._event("FinalizerAbandoned", f"the deletion waits for the controller {name}; {advice}")
             return
         reporter = Reporter(self._controller, self._record, self._status, self._event)
         try:

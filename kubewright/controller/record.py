@@ -1,6 +1,6 @@
 """The record of one pass."""
 
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -17,6 +17,14 @@ Doubt = tuple[Kind, Key]
 """An object of which the cache may be wrong. An empty name stands for one that the server chose."""
 
 _DONE = Outcome()
+_BY_PRODUCTS = ("Pod", "ReplicaSet", "ControllerRevision", "Endpoints", "EndpointSlice")
+"""Kinds that change because a workload did."""
+
+
+def is_input(change: Change, owner: str) -> bool:
+    """Whether a change may be more than the echo of a write to a child. `owner` is as children name it."""
+    is_child = any(owner in entry.owner_names() for entry in (change.old, change.new) if entry)
+    return not is_child and change.kind.name not in _BY_PRODUCTS
 
 
 class Event(NamedTuple):
@@ -41,8 +49,10 @@ class PassRecord:
     """A deleted child may mean that the owner is gone too, although the cache still shows it."""
     lost_children: Set[str] = frozenset()
     """The uids of objects that were seen as its children, and have gone or lost their marks."""
-    has_new_input: bool = True
+    woken_by_input: bool = True
     """False if only its children, or a timer, woke the object."""
+    changes_meanwhile: Sequence[Change] = ()
+    """Those that have come since the pass began. The runner adds to them."""
     hide_conflicts: bool = False
     """Whether a write conflict is retried without being reported. Most are gone at the next try."""
 
@@ -95,6 +105,12 @@ class PassRecord:
         """The soonest that the author's code asked to run again, with `requeue_after` or `retry_after`."""
         delays = [self.requeue_after, *(problem.retry_after for problem in self.problems)]
         return min((delay for delay in delays if delay is not None), default=None)
+
+    def has_new_input(self, controller: str) -> bool:
+        """Whether the pass may have read something that the one before it could not."""
+        owner = "/".join((controller, *self.key))
+        meanwhile = (change for change in self.changes_meanwhile if not self.caused(change))
+        return self.woken_by_input or any(is_input(change, owner) for change in meanwhile)
 
     def ask_to_run_after(self, seconds: float) -> None:
         if self.requeue_after is None or seconds < self.requeue_after:

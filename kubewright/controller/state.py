@@ -6,15 +6,12 @@ from typing import Any
 
 from kubewright.cache.reader import Read
 from kubewright.cache.store import Change
-from kubewright.controller.record import Doubt, PassRecord
+from kubewright.controller.record import Doubt, PassRecord, is_input
 from kubewright.model.objects import Key
 from kubewright.text.redaction import Redactor
 
 NOTHING: frozenset[Any] = frozenset()
 """Shared, since an empty set of its own would cost each key 200 bytes."""
-
-_BY_PRODUCTS = ("Pod", "ReplicaSet", "ControllerRevision", "Endpoints", "EndpointSlice")
-"""Kinds that change because a workload did."""
 
 
 @dataclass(slots=True)
@@ -29,7 +26,7 @@ class KeyState:
     """Stays set until a pass has ended without a failure."""
     lost_children: Set[str] = NOTHING
     """The uids of children that went, or lost their marks. Kept until a pass is complete."""
-    has_new_input: bool = False
+    woken_by_input: bool = False
     """Whether something other than its children has changed since the last pass."""
     error: str | None = None
     """Why the last pass failed, if it did."""
@@ -53,8 +50,8 @@ class KeyState:
             self.child_was_deleted = True
         if old and was_child and old.written_by_us and not is_child:
             self.lost_children = {*self.lost_children, old.uid}
-        if not (was_child or is_child or change.kind.name in _BY_PRODUCTS):
-            self.has_new_input = True
+        if is_input(change, owner):
+            self.woken_by_input = True
 
     def start_record(self, key: Key, trigger: str) -> PassRecord:
         return PassRecord(
@@ -63,7 +60,8 @@ class KeyState:
             Redactor(*key),
             child_was_deleted=self.child_was_deleted,
             lost_children=self.lost_children,
-            has_new_input=self.has_new_input,
+            woken_by_input=self.woken_by_input,
+            changes_meanwhile=() if self.changes_during_pass is None else self.changes_during_pass,
             doubts=set(self.doubts),
         )
 
@@ -76,7 +74,7 @@ class KeyState:
         if not record.problems:
             self.lost_children = NOTHING
         if not record.ended_in_hidden_conflict:
-            self.has_new_input = False
+            self.woken_by_input = False
         self.error = record.outcome.message if record.has_failure_to_report else None
 
 

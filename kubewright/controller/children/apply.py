@@ -2,12 +2,10 @@
 
 from dataclasses import replace
 
-import structlog
-
 from kubewright.cache.entry import MANAGED_LABEL, OWNERS_ANNOTATION, Entry
 from kubewright.cache.origin import WRITTEN_ON, Origin, Stamp, origin_of, stamp_for, stamp_on
 from kubewright.client.errors import ApiError, Conflict
-from kubewright.controller.children import adopt, elsewhere, fields
+from kubewright.controller.children import adopt, elsewhere, takeover
 from kubewright.controller.children.child import Child
 from kubewright.controller.children.decide import Action, Claim, Found, Way, decide, our_mark
 from kubewright.controller.children.drift import drifted
@@ -32,8 +30,6 @@ from kubewright.controller.writes import IF_ABSENT, Apply, Create, guard_for
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
 from kubewright.model.objects import Key, key_of
-
-log = structlog.get_logger()
 
 _IMMUTABLE_PHRASES = ("immutable", "cannot change", "updates to")
 """How the server words its refusal to change a field."""
@@ -222,23 +218,23 @@ class Children:
         if child.once:
             return await self._update_marks(child, live, owners, stamp)
 
-        if found in (Found.RESTORED, Found.RETURNED) or (found is Found.SHARED and origin.is_copy):
-            live = await self._set_managers(child, live, fields.without_rivals_share(child.body, live))
-        was_marked = any(not mark.is_handover for mark in owners_of(live)) and origin is not Origin.BORROWED
-        was_ours = was_marked or live["metadata"]["uid"] in self._claim.lost_children
-        live = await self._keep_what_adoption_must(child, live, adopting=not was_ours)
+        live = await self._take_over_fields(child, live, found, origin)
         # Taking an object, or editing a list of owners, rests on what was read.
         if_unchanged = if_unchanged or action is not Action.UPDATE or child.keep is Keep.SHARED
-        write = Apply(
-            child.kind, child.key, child.body_for(owners, stamp), guard_for(live, if_unchanged=if_unchanged)
+        guard = guard_for(live, if_unchanged=if_unchanged)
+        return await self._update(
+            child, live, Apply(child.kind, child.key, child.body_for(owners, stamp), guard)
         )
+
+    async def _update(self, child: Child, live: Json, write: Apply) -> Json:
         try:
             return await self.damper.send(self._executor, write, live)
         except ApiError as error:
             if child.recreate and _is_about_an_immutable_field(error):
                 return await self._recreate(child, live)
-            was_accepted_before = annotations_of(live).get(APPLIED) == annotations_of(child.body)[APPLIED]
-            cleared = await self._claim_substitutes(child, error) if was_accepted_before else None
+            if annotations_of(live).get(APPLIED) != annotations_of(child.body)[APPLIED]:
+                raise  # the server has never accepted this body, so the fault may lie in that
+            cleared = await takeover.of_substitutes(self._executor, child, self.owner, error)
             if cleared is None:
                 raise
         write = replace(write, guard=guard_for(cleared, if_unchanged=True))
@@ -248,27 +244,14 @@ class Children:
         is_our_controller = mark.controller in self._primary.names
         return is_our_controller and (mark.namespace, mark.name) == self._primary.key
 
-    async def _set_managers(self, child: Child, live: Json, entries: list[Json] | None) -> Json:
-        if not entries:
-            return live
-        return await self._executor.patch(child.kind, live, {"metadata": {"managedFields": entries}})
-
-    async def _claim_substitutes(self, child: Child, refusal: ApiError) -> Json | None:
-        """Clear the way for a repair that the server refused. Returns the child, unless there was no way."""
-        causes = (refusal.status.get("details") or {}).get("causes") or ()
-        live = await self._cache.client.get(child.kind, child.key) if refusal.code == 422 and causes else None
-        if not (live and our_mark(self.owner, live)):
-            return None
-        entries = fields.with_substitutes_as_ours(
-            child.body, live, [each.get("field", "") for each in causes]
-        )
-        return await self._set_managers(child, live, entries) if entries else None
-
-    async def _keep_what_adoption_must(self, child: Child, live: Json, *, adopting: bool) -> Json:
-        """For a child that somebody else made: take over their fields, and keep what cannot change."""
+    async def _take_over_fields(self, child: Child, live: Json, found: Found, origin: Origin) -> Json:
+        """For a child that somebody else has made, or made again. What cannot change is kept as it is."""
+        if found in (Found.RESTORED, Found.RETURNED) or (found is Found.SHARED and origin.is_copy):
+            live = await takeover.from_restorer(self._executor, child, live)
+        was_marked = origin is not Origin.BORROWED and any(not mark.is_handover for mark in owners_of(live))
+        adopting = not was_marked and live["metadata"]["uid"] not in self._claim.lost_children
         if adopting:
-            log.info("adopting", child=str(child))
-            live = await self._set_managers(child, live, adopt.migrated_fields(child.kind, live))
+            live = await takeover.from_former_operator(self._executor, child, live)
         if adopting or ADOPTED in annotations_of(live):
             child.body["metadata"]["annotations"][ADOPTED] = "true"
             adopt.keep_immutable(child.kind, child.body, live)

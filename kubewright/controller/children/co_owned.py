@@ -1,7 +1,7 @@
 """Objects that several owners hold through plain owner references: no label, no pruning, no finalizer."""
 
 from kubewright.cache.origin import is_our_entry
-from kubewright.controller.children import adopt, fields
+from kubewright.controller.children import adopt, fields, takeover
 from kubewright.controller.children.apply import Children
 from kubewright.controller.children.child import Child
 from kubewright.controller.children.decide import Action, Claim, Way, decide
@@ -119,6 +119,4 @@ async def _take_over_fields(executor: Executor, child: Child, read: Json) -> Jso
     if migrated:
         metadata["managedFields"] = migrated
     entries = fields.without_rivals_share(child.body, live) or migrated
-    if not entries:
-        return read
-    return await executor.patch(child.kind, live, {"metadata": {"managedFields": entries}})
+    return await takeover.set_managers(executor, child, live, entries)

@@ -36,6 +36,10 @@ def deployment(annotations=None, container=None, **pod):
     )
 
 
+async def do_nothing(obj, ctx):
+    pass
+
+
 def types(obj):
     return sorted(each["type"] for each in obj["status"]["conditions"])
 
@@ -190,6 +194,11 @@ def test_a_renamed_controller_has_what_its_former_name_left(kube, cluster, start
         kube.wait("Widget", name)
     old.kill()
     kube.delete("Widget", "goes")
+    if not old_finalizer:
+        unaware = start_manager(controller(name="new")(do_nothing))
+        going = kube.get("Widget", "goes")
+        eventually(lambda: [event for event in kube.events(going) if "former_names" in event["message"]])
+        unaware.kill()
     former = {"former_names": ("old",), "former_finalizers": ("example.com/old",)}
     new = start_manager(release(["kept"], name="new", **former))
     kube.wait_gone("Widget", "goes")
