@@ -72,6 +72,13 @@ spec:
         severity: warning
       annotations:
         summary: A webhook keeps raising.
+    - alert: OperatorEventLoopBlocked
+      expr: rate(kubewright_event_loop_blocks_total{job="kubewright-metrics-service"}[10m]) > 0
+      for: 15m
+      labels:
+        severity: warning
+      annotations:
+        summary: Code keeps blocking the event loop; the log has its stack.
     - alert: OperatorCertificateNotRotated
       expr: kubewright_webhook_certificate_life_used{job="kubewright-metrics-service"} > 0.8
       for: 1h

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from functools import cache
 from typing import Any, Self
 from urllib.parse import quote, urlencode
@@ -15,6 +15,9 @@ from yarl import URL
 from kubewright.client.config import Config
 from kubewright.client.credentials import Credentials
 from kubewright.client.errors import ApiError, NotFound, from_response, from_status, is_absent
+from kubewright.client.resolver import OwnResolver
+from kubewright.client.slots import WRITER, WriteSlots
+from kubewright.client.warnings import ServerWarnings
 from kubewright.client.wire import loads
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
@@ -52,11 +55,21 @@ def _event(line: bytes) -> Json:
 
 
 class Client:
-    """One connection pool. `before_write` may raise to stop a write at the last moment."""
+    """One connection pool.
 
-    def __init__(self, config: Config, before_write: Callable[[], None] = lambda: None) -> None:
+    A controller's write first waits for a slot. Then `before_write` may raise to stop it at the last moment.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        before_write: Callable[[], None] = lambda: None,
+        warnings: ServerWarnings | None = None,
+    ) -> None:
         self.config = config
         self.before_write = before_write
+        self._warnings = warnings
+        self._slots = WriteSlots()
         self._credentials = Credentials(config)
         self._server = URL(config.server)
         self._route: Json = {
@@ -66,7 +79,7 @@ class Client:
 
     async def __aenter__(self) -> Self:
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),  # each watch holds a connection
+            connector=aiohttp.TCPConnector(limit=0, resolver=OwnResolver()),  # each watch holds a connection
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={"User-Agent": FIELD_MANAGER, "Accept-Encoding": "identity"},
             timeout=_NO_TIMEOUT,
@@ -87,13 +100,17 @@ class Client:
         accept: str = _JSON,
         timeout: float = REQUEST_SECONDS,
         retries: int = MAX_RETRIES,
+        collection: str = "",
     ) -> Json:
-        """Send a request, and send it again while the server says when to (`Retry-After`)."""
+        """Send a request, and send it again while the server says when to (`Retry-After`).
+
+        `collection` is the path of the kind and namespace that a write goes to.
+        """
         data = None if body is None else orjson.dumps(body)
         headers = [("Accept", accept), ("Content-Type", content_type)]
         while True:
             try:
-                async with asyncio.timeout(timeout):
+                async with self._slot(method, collection), asyncio.timeout(timeout):
                     response = await self._open(method, path, query, headers, data)
                     reply: Json = loads(await response.read())
                     return reply
@@ -106,6 +123,12 @@ class Client:
                     raise
                 retries -= 1
                 await asyncio.sleep(error.retry_after)
+
+    def _slot(self, method: str, collection: str) -> AbstractAsyncContextManager[None]:
+        controller = WRITER.get()
+        if method == "GET" or controller is None:
+            return nullcontext()
+        return self._slots.slot(controller, collection)
 
     async def _open(
         self,
@@ -142,6 +165,9 @@ class Client:
                 **self._route,
             )
             _requests(response.status, method, server.raw_authority).inc()
+            if self._warnings:
+                for header in response.headers.getall("Warning", ()):
+                    self._warnings.note(header, f"{method} {path}")
             if response.status < 300:
                 return response
             explanation = await response.read()
@@ -223,26 +249,31 @@ class Client:
             raise self._broken("GET", path, error) from error
 
     async def create(self, kind: Kind, body: Json) -> Json:
-        return await self.request("POST", path_of(kind, key_of(body)[0]), body)
+        path = path_of(kind, key_of(body)[0])
+        return await self.request("POST", path, body, collection=path)
 
     async def replace(self, kind: Kind, body: Json, subresource: str = "", manager: str = "") -> Json:
-        path = path_of(kind, *key_of(body)) + subresource
-        return await self.request("PUT", path, body, query={"fieldManager": manager} if manager else None)
+        query = {"fieldManager": manager} if manager else None
+        return await self._write("PUT", kind, key_of(body), body, subresource, query=query)
 
     async def apply(self, kind: Kind, body: Json) -> Json:
-        path = f"{path_of(kind, *key_of(body))}?fieldManager={FIELD_MANAGER}&force=true"
-        return await self.request("PATCH", path, body, content_type="application/apply-patch+yaml")
+        options, content_type = f"?fieldManager={FIELD_MANAGER}&force=true", "application/apply-patch+yaml"
+        return await self._write("PATCH", kind, key_of(body), body, options, content_type=content_type)
 
     async def patch(self, kind: Kind, key: Key, patch: Json | list[Json], subresource: str = "") -> Json:
         """A merge patch for a dict, a JSON Patch for a list."""
         content_type = f"application/{'merge' if isinstance(patch, dict) else 'json'}-patch+json"
-        return await self.request(
-            "PATCH", path_of(kind, *key) + subresource, patch, content_type=content_type
-        )
+        return await self._write("PATCH", kind, key, patch, subresource, content_type=content_type)
 
     async def delete(self, kind: Kind, key: Key, preconditions: Json, **options: Any) -> Json:
         body = {"preconditions": preconditions, "propagationPolicy": "Background", **options}
-        return await self.request("DELETE", path_of(kind, *key), body)
+        return await self._write("DELETE", kind, key, body)
+
+    async def _write(
+        self, method: str, kind: Kind, key: Key, body: Any, suffix: str = "", **options: Any
+    ) -> Json:
+        path = path_of(kind, *key) + suffix
+        return await self.request(method, path, body, collection=path_of(kind, key[0]), **options)
 
     async def discover(self, kind: Kind) -> Kind | None:
         """The kind with the plural and scope that the server gives it, if it is served."""

@@ -18,6 +18,7 @@ import orjson
 from kubewright.client.config import Config
 from kubewright.client.errors import ApiError
 from kubewright.model.base import Json
+from kubewright.threads import in_own_thread
 
 REREAD_SECONDS = 60
 PLUGIN_SECONDS = 60
@@ -68,7 +69,7 @@ class Credentials:
         if material != self._material and self._config.server.startswith("https:"):
             self.tls = _tls_context(*material, verify=not cluster.get("insecure-skip-tls-verify"))
             self._material = material
-        authorization = await asyncio.to_thread(self._authorization)
+        authorization = await in_own_thread(self._authorization)
         self.headers = _impersonation(user) + ([("Authorization", authorization)] if authorization else [])
         self._expires = expires
 

@@ -27,6 +27,11 @@ _ALERTS = {
         "10m",
         "A webhook keeps raising.",
     ),
+    "EventLoopBlocked": (
+        "rate(kubewright_event_loop_blocks_total{JOB}[10m]) > 0",
+        "15m",
+        "Code keeps blocking the event loop; the log has its stack.",
+    ),
     "CertificateNotRotated": (
         "kubewright_webhook_certificate_life_used{JOB} > 0.8",
         "1h",

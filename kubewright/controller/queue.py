@@ -2,12 +2,15 @@
 
 - A key is queued once and held by one worker at a time. Added while held, it runs once more afterwards.
 - Of two adds, the higher priority and the earlier time win.
-- Urgent keys (fresh changes) go before the others (the first list, resyncs); otherwise first in, first out.
+- Urgent keys (fresh changes) go before the others (the first list, resyncs), which get every fifth turn.
+- Within a priority the namespaces take turns, and within a namespace it is first in, first out.
+- Slow passes in one namespace do not keep the others out: see `take`.
 """
 
 import heapq
+import math
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from typing import Generic
 
@@ -17,6 +20,8 @@ from kubewright.model.objects import Key
 
 K = TypeVar("K", default=Key, bound=tuple[str, ...] | str)
 FIRST_BACKOFF, LONGEST_BACKOFF = 0.005, 1000.0
+URGENT_IN_A_ROW = 4
+SLOW_SECONDS = 2.0
 
 
 @dataclass(slots=True)
@@ -27,14 +32,56 @@ class Item(Generic[K]):
     due: float
 
 
+class _Line(Generic[K]):
+    """The keys of one priority that could run now, by namespace."""
+
+    def __init__(self) -> None:
+        # In the order of their turns. None is empty.
+        self._namespaces: OrderedDict[str, OrderedDict[K, Item[K]]] = OrderedDict()
+        self._length = 0
+
+    def __len__(self) -> int:
+        return self._length
+
+    def get(self, key: K) -> Item[K] | None:
+        items = self._namespaces.get(key[0])
+        return items.get(key) if items else None
+
+    def append(self, item: Item[K]) -> None:
+        namespace = item.key[0]
+        if namespace not in self._namespaces:
+            self._namespaces[namespace] = OrderedDict()
+        self._namespaces[namespace][item.key] = item
+        self._length += 1
+
+    def remove(self, key: K) -> None:
+        items = self._namespaces[key[0]]
+        del items[key]
+        if not items:
+            del self._namespaces[key[0]]
+        self._length -= 1
+
+    def pop(self, except_in: Container[str]) -> Item[K] | None:
+        namespace = next((each for each in self._namespaces if each not in except_in), None)
+        if namespace is None:
+            return None
+        self._namespaces.move_to_end(namespace)
+        item = next(iter(self._namespaces[namespace].values()))
+        self.remove(item.key)
+        return item
+
+
 class WorkQueue(Generic[K]):
     """Keys that wait for a worker: `add`, then `take`, then `done`."""
 
     def __init__(self, clock: Callable[[], float]) -> None:
         self._clock = clock
         # By whether they are urgent.
-        self._ready: dict[bool, OrderedDict[K, Item[K]]] = {True: OrderedDict(), False: OrderedDict()}
-        self._dirty: dict[K, Item[K]] = {}  # added while held
+        self._ready: dict[bool, _Line[K]] = {True: _Line(), False: _Line()}
+        # How often urgent keys have gone ahead of waiting ones, by whether it was for an extra worker.
+        self._overtaken = {True: 0, False: 0}
+        self._dirty: dict[K, Item[K]] = {}  # added while held or paused
+        self._paused: set[K] = set()
         self._delayed: dict[K, Item[K]] = {}
         self._timers: list[tuple[float, K]] = []  # may hold times that no longer apply
         self._failures: dict[K, int] = {}
@@ -48,8 +95,9 @@ class WorkQueue(Generic[K]):
         if waiting:
             if urgent and not waiting.urgent:
                 waiting.urgent, waiting.trigger = True, trigger
-                if self._ready[False].pop(key, None):
-                    self._ready[True][key] = waiting
+                if key not in self._dirty:
+                    self._ready[False].remove(key)
+                    self._ready[True].append(waiting)
             return False
         earlier = self._delayed.pop(key, None)
         if earlier:
@@ -68,10 +116,10 @@ class WorkQueue(Generic[K]):
             self._timers = sorted((item.due, key) for key, item in self._delayed.items())
 
     def _enqueue(self, item: Item[K]) -> None:
-        if item.key in self.held:
+        if item.key in self.held or item.key in self._paused:
             self._dirty[item.key] = item
         else:
-            self._ready[item.urgent][item.key] = item
+            self._ready[item.urgent].append(item)
 
     def next_due(self) -> float | None:
         """When the earliest delayed key comes due."""
@@ -82,19 +130,57 @@ class WorkQueue(Generic[K]):
             heapq.heappop(self._timers)
         return None
 
-    def take(self) -> Item[K] | None:
+    def take(self, workers: float = math.inf) -> Item[K] | None:
+        """The next key, if there is one and a worker for it.
+
+        With all `workers` busy, a namespace that has none may get an extra one: for that purpose all the
+        slow passes of one namespace count as one. So at most `2 * workers - 1` keys are ever held.
+        """
         now = self._clock()
         while (due := self.next_due()) is not None and due <= now:
             self._enqueue(self._delayed.pop(heapq.heappop(self._timers)[1]))
-        ready = self._ready[True] or self._ready[False]
-        if not ready:
+        if len(self.held) < workers:
+            item = self._pop(except_in=(), extra=False)
+        elif self._workers_that_count(now) < workers:
+            item = self._pop(except_in={key[0] for key in self.held}, extra=True)
+        else:
             return None
-        key, item = ready.popitem(last=False)
-        self.held[key] = now
+        if item:
+            self.held[item.key] = now
+        return item
+
+    def _workers_that_count(self, now: float) -> int:
+        slow = []
+        for key, since in self.held.items():  # the oldest first
+            if now - since < SLOW_SECONDS:
+                break
+            slow.append(key[0])
+        return len(self.held) - len(slow) + len(set(slow))
+
+    def _pop(self, except_in: Container[str], *, extra: bool) -> Item[K] | None:
+        urgent_first = self._overtaken[extra] < URGENT_IN_A_ROW
+        item = self._ready[urgent_first].pop(except_in) or self._ready[not urgent_first].pop(except_in)
+        if item is None:
+            return None
+        if item.urgent and self._ready[False]:
+            self._overtaken[extra] += 1
+        else:
+            self._overtaken[extra] = 0
         return item
 
     def done(self, key: K) -> None:
         del self.held[key]
+        self._release(key)
+
+    def pause(self, key: K) -> None:
+        """Keep a key that is held from running again, also after `done`, until `resume`."""
+        self._paused.add(key)
+
+    def resume(self, key: K) -> None:
+        self._paused.remove(key)
+        self._release(key)
+
+    def _release(self, key: K) -> None:
         item = self._dirty.pop(key, None)
         if item:
             self._enqueue(item)

@@ -5,31 +5,39 @@ import contextlib
 import random
 import time
 from collections import defaultdict
+from collections.abc import Iterator
 
 import structlog
 
 from kubewright.cache.store import Change
 from kubewright.client.errors import ApiError
+from kubewright.client.slots import WRITER
 from kubewright.controller.children.standing import StandingObjects
 from kubewright.controller.metrics import Metrics
-from kubewright.controller.queue import Item, WorkQueue
+from kubewright.controller.outcome import Failure, Outcome
+from kubewright.controller.queue import SLOW_SECONDS, Item, WorkQueue
 from kubewright.controller.reconciliation import Wiring, reconcile
 from kubewright.controller.record import PassRecord
 from kubewright.controller.sources import Sources
 from kubewright.controller.state import KeyState
+from kubewright.guard import guarded, seconds_of
+from kubewright.model.errors import InputError
 from kubewright.model.objects import Key
 from kubewright.text.redaction import LOG_SCOPE
+from kubewright.threads import Call, Pool, calling_on, wait_for_calls
 
 log = structlog.get_logger()
 _HIDDEN_CONFLICTS = 8
 """After this many failed passes in a row, a write conflict is reported like any other failure."""
+CLOSE_SECONDS = 10
+UNCANCELLED_SECONDS = 120
 _RANDOM = random.Random()  # not the shared one: seeding that would repeat reconcile ids
 
 
 class Runner:
     """One controller's workqueue and workers.
 
-    - One key never has two passes at once.
+    - One key never has two passes at once, nor a pass beside a thread that an earlier one gave up on.
     - A change that comes during a pass causes another, unless that pass itself made it.
     - What happens after a pass follows from its `PassRecord`, and is remembered in the key's `KeyState`.
     """
@@ -40,6 +48,10 @@ class Runner:
         self.leading = False
         self._stopping = False
         self._wiring = wiring
+        _check_settings(wiring)
+        self._threads = Pool(wiring.name)
+        self._waits_for_threads: set[asyncio.Task[None]] = set()
+        self._main_task: asyncio.Task[object] | None = None
         self._metrics = Metrics(wiring.name, wiring.controller.workers, self.queue)
         self._wake = asyncio.Event()
         self._states: defaultdict[Key, KeyState] = defaultdict(KeyState)
@@ -72,20 +84,32 @@ class Runner:
         self._wake.set()
 
     async def run(self) -> None:
+        """Needs a task to itself."""
+        self._main_task = asyncio.current_task()
+        WRITER.set(self.name)
+        with calling_on(self._threads):
+            try:
+                await self._lead()
+            finally:
+                await self._close_controller()
+
+    async def _lead(self) -> None:
         wiring, controller = self._wiring, self._wiring.controller
-        try:
-            await self._sources.wait_for_first_lists()
-            await self._prefetch()
-            standing = StandingObjects(wiring.cache, self.name, wiring.access, controller.standing_objects)
-            await standing.check()
-            self.leading = True
-            self._add_all("start")
-            async with asyncio.TaskGroup() as tasks:
-                checking = tasks.create_task(standing.keep_checking())
-                await self._dispatch(tasks)
-                checking.cancel()
-        finally:
-            await controller.close()
+        await self._sources.wait_for_first_lists()
+        await self._prefetch()
+        standing = StandingObjects(wiring.cache, self.name, wiring.access, controller.standing_objects)
+        await standing.check()
+        self.leading = True
+        self._add_all("start")
+        async with asyncio.TaskGroup() as self._tasks:
+            checking = self._tasks.create_task(standing.keep_checking())
+            await self._dispatch()
+            checking.cancel()
+
+    async def _close_controller(self) -> None:
+        with _logging_errors("close failed", controller=self.name):
+            async with asyncio.timeout(CLOSE_SECONDS):
+                await self._wiring.controller.close()
 
     async def _prefetch(self) -> None:
         """With a label selector the kind is watched as metadata; get our share of it in one list."""
@@ -105,25 +129,31 @@ class Runner:
         for key, entry in self._sources.objects():
             self._add(key, trigger, urgent=entry.deleting)
 
-    async def _dispatch(self, tasks: asyncio.TaskGroup) -> None:
+    async def _dispatch(self) -> None:
         """Start a pass whenever a key is due and a worker free, until `stop`."""
         controller, queue = self._wiring.controller, self.queue
-        next_resync = time.monotonic() + controller.resync
+        next_resync = self._next_resync()
         while not self._stopping:
             if time.monotonic() >= next_resync:
-                next_resync = time.monotonic() + controller.resync
+                next_resync = self._next_resync()
                 self._add_all("resync")
             self._wake.clear()
-            while len(queue.held) < controller.workers:
-                item = queue.take()
+            while True:
+                item = queue.take(controller.workers)
                 if item is None:
                     break
                 self._states[item.key].changes_during_pass = []
-                tasks.create_task(self._process(item))
+                self._tasks.create_task(self._process(item))
             if len(queue.held) < controller.workers:
                 await self._sleep_until(min(queue.next_due() or next_resync, next_resync))
             else:
-                await self._wake.wait()  # a pass that ends sets it
+                # A pass that ends wakes us. One that turns slow does not, and may earn an extra worker.
+                await self._sleep_until(time.monotonic() + SLOW_SECONDS / 4)
+        for task in self._waits_for_threads:
+            task.cancel()
+
+    def _next_resync(self) -> float:
+        return time.monotonic() + seconds_of(self._wiring.controller.resync, "resync")
 
     async def _sleep_until(self, moment: float) -> None:
         """Or until woken."""
@@ -137,14 +167,18 @@ class Runner:
         started = time.monotonic()
         self._metrics.wait.observe(started - item.due)
         record = self._new_record(item, state)
-        await reconcile(self._wiring, record, self)
+        with calling_on(self._threads) as caller:
+            await self._reconcile(record)
 
         # There is no await from here on, so no change can come between these steps.
         seconds = time.monotonic() - started
-        _log_pass(record, seconds)
+        with _logging_errors("cannot log the pass"):
+            _log_pass(record, seconds)
+        self._pause_for_threads(record, caller.unfinished())
         self.queue.done(key)
         runs_again = self._schedule(item, record)
-        self._metrics.count_pass(record, seconds, runs_again=runs_again)
+        with _logging_errors("cannot count the pass"):
+            self._metrics.count_pass(record, seconds, runs_again=runs_again)
         self._remember(record, state, runs_again=runs_again)
         changes, state.changes_during_pass = state.changes_during_pass or [], None
         for change in changes:
@@ -153,6 +187,42 @@ class Runner:
         if state.is_blank:
             del self._states[key]
         record.drop_errors()
+        self._wake.set()
+
+    async def _reconcile(self, record: PassRecord) -> None:
+        """Run the pass. Whatever gets out of it fails that pass, unless the runner itself is cancelled."""
+        try:
+            await reconcile(self._wiring, record, self)
+        except BaseException as error:
+            if self._main_task is None or self._main_task.done() or self._main_task.cancelling():
+                raise
+            failure = Failure(f"the pass was ended by {type(error).__name__}")
+            record.problems.append(Outcome.of(failure, record.redactor))
+
+    def _pause_for_threads(self, record: PassRecord, calls: list[Call]) -> None:
+        """Keep the next pass from working beside this one's threads. That takes no worker."""
+        if not record.failures:
+            # What a pass leaves running without a failure is its background job.
+            calls = [call for call in calls if call.abandoned]
+        if not calls:
+            return
+        self.queue.pause(record.key)
+        if self._stopping or (self._main_task and self._main_task.cancelling()):
+            return
+        log.warning("a blocking call outlives its pass; the next pass waits for it", calls=len(calls))
+        task = self._tasks.create_task(self._resume_after(record.key, calls))
+        self._waits_for_threads.add(task)
+        task.add_done_callback(self._waits_for_threads.discard)
+
+    async def _resume_after(self, key: Key, calls: list[Call]) -> None:
+        # A call that nobody cancelled is what `gather` leaves when a sibling fails, or else a background
+        # job. That may never end, so the wait for it is limited.
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(UNCANCELLED_SECONDS):
+                await wait_for_calls(calls)
+        await wait_for_calls([call for call in calls if call.abandoned])
+        log.info("the object gets passes again")
+        self.queue.resume(key)
         self._wake.set()
 
     def _new_record(self, item: Item[Key], state: KeyState) -> PassRecord:
@@ -179,9 +249,7 @@ class Runner:
 
         to_back_off = [each for each in record.failures if not each.terminal and each.retry_after is None]
         if to_back_off:
-            asked_by_server = [
-                each.error.retry_after for each in to_back_off if isinstance(each.error, ApiError)
-            ]
+            asked_by_server = [_retry_after(each.error) for each in to_back_off]
             candidates.append((max([self.queue.backoff(item.key), *asked_by_server]), "retry"))
             self._metrics.retries.inc()
         else:
@@ -190,13 +258,45 @@ class Runner:
         if not candidates:
             return False
         delay, trigger = min(candidates)
-        self._add(item.key, trigger, urgent=item.urgent, delay=delay)
+        # Somebody may be waiting for the sequel to a fresh change. But what polls, or keeps failing, would
+        # stay urgent for ever.
+        is_sequel = item.trigger in ("requeue", "retry")
+        urgent = item.urgent and (not is_sequel or record.ended_in_hidden_conflict)
+        self._add(item.key, trigger, urgent=urgent, delay=delay)
         return True
 
     def _remember(self, record: PassRecord, state: KeyState, *, runs_again: bool) -> None:
         for read in state.reads - record.reads:
             read.store.unsubscribe((self, record.key), read.namespace, read.query)
         state.remember(record, runs_again=runs_again)
+
+
+def _check_settings(wiring: Wiring) -> None:
+    controller = wiring.controller
+    try:
+        seconds_of(controller.resync, "resync")
+    except TypeError as error:
+        raise InputError(f"controller {wiring.name}: {error}") from None
+    if not isinstance(controller.workers, int | float):
+        raise InputError(f"controller {wiring.name}: workers takes a number, not {controller.workers!r}")
+
+
+@contextlib.contextmanager
+def _logging_errors(message: str, **fields: str) -> Iterator[None]:
+    """For a step that runs an author's code, or handles their values, and that the runner can do without."""
+    try:
+        with guarded():
+            yield
+    except Exception:
+        log.exception(message, **fields)
+
+
+def _retry_after(error: Exception | None) -> float:
+    """How long the API server asked us to wait. An author's own `ApiError` may hold anything."""
+    with contextlib.suppress(Exception), guarded():
+        if isinstance(error, ApiError):
+            return seconds_of(error.retry_after, "retry_after")
+    return 0
 
 
 def _log_pass(record: PassRecord, seconds: float) -> None:

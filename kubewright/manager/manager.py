@@ -25,6 +25,7 @@ from kubewright.cache.cache import Cache
 from kubewright.cache.informer import Informer, Timing
 from kubewright.client.client import Client
 from kubewright.client.config import Config
+from kubewright.client.warnings import ServerWarnings
 from kubewright.controller import base
 from kubewright.controller.events import Recorder
 from kubewright.controller.reconciliation import Wiring
@@ -33,12 +34,15 @@ from kubewright.manager.election import Elector
 from kubewright.manager.health import Health
 from kubewright.manager.metrics import MetricsEndpoint
 from kubewright.manager.options import Options
+from kubewright.manager.tasks import TaskFactory
 from kubewright.manager.tls import ServingCertificate
+from kubewright.manager.watchdog import Watchdog
 from kubewright.model.errors import InputError
 from kubewright.model.kinds import Kind
 from kubewright.model.objects import kind_of
 from kubewright.model.resource import Resource
 from kubewright.project.registry import CONVERT_PATH, Project
+from kubewright.threads import DefaultExecutor
 
 log = structlog.get_logger()
 _DEFAULT_CERT_PATH = Path(tempfile.gettempdir(), "k8s-webhook-server", "serving-certs")
@@ -75,9 +79,20 @@ class Manager:
         self._stop.set()
 
     async def run(self, *chores: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        """Run until `stop`, with `chores` on the side. Any task's failure ends them all, and is raised."""
-        # The second client is not fenced: standbys too renew certificates and review tokens.
-        async with Client(self._config) as client, Client(self._config) as unfenced, self._servers:
+        """Run until `stop`, with `chores` on the side. Any task's failure ends them all, and is raised.
+
+        The manager needs an event loop to itself, since it replaces the task factory and the executor.
+        """
+        loop, task_factory, warnings = asyncio.get_running_loop(), TaskFactory(), ServerWarnings()
+        loop.set_task_factory(task_factory)
+        loop.set_default_executor(DefaultExecutor())
+        async with (
+            Watchdog(task_factory),
+            Client(self._config, warnings=warnings) as client,
+            # This one is not fenced: standbys too renew certificates and review tokens.
+            Client(self._config, warnings=warnings) as unfenced,
+            self._servers,
+        ):
             try:
                 async with asyncio.TaskGroup() as self._tasks:
                     for chore in chores:
