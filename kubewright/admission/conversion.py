@@ -12,6 +12,7 @@ import orjson
 import structlog
 from pydantic import ValidationError
 
+from kubewright.guard import describe_error, guarded, text_of
 from kubewright.model.base import Json, Model
 from kubewright.model.errors import InputError, field_errors
 from kubewright.model.lenient import parse_leniently
@@ -19,6 +20,7 @@ from kubewright.model.markers import PreserveUnknown
 from kubewright.model.merge import MISSING, fit
 from kubewright.model.objects import kind_of, parse, type_argument
 from kubewright.model.resource import Resource
+from kubewright.text.redaction import LOG_SCOPE, Redactor
 
 log = structlog.get_logger()
 REMAINDER = "kubewright.io/conversion"
@@ -48,6 +50,8 @@ class Conversion(Generic[SpokeT, HubT]):
 
 
 class Converter:
+    """Answers ConversionReviews. Whatever a conversion raises or hands back, the answer is well-formed."""
+
     def __init__(self, conversions: Iterable[Conversion[Any, Any]]) -> None:
         self._by_spoke = {
             (kind_of(each.spoke).api_version, kind_of(each.spoke).name): each for each in conversions
@@ -58,14 +62,20 @@ class Converter:
         response: Json = {"uid": request["uid"], "result": {"status": "Success"}}
         objects, wanted = request["objects"], request["desiredAPIVersion"]
         try:
-            response["convertedObjects"] = [self.convert(obj, wanted) for obj in objects]
+            with guarded():
+                response["convertedObjects"] = [self._convert_in_scope(obj, wanted) for obj in objects]
         except InputError as error:
-            log.warning("conversion failed", error=str(error))
-            response["result"] = {"status": "Failure", "message": str(error)}
+            log.warning("conversion failed", error=text_of(error))
+            response["result"] = {"status": "Failure", "message": text_of(error)}
         except Exception as error:
             log.exception("conversion failed")
-            response["result"] = {"status": "Failure", "message": f"{type(error).__name__}: {error}"}
+            response["result"] = {"status": "Failure", "message": describe_error(error)}
         return {"apiVersion": "apiextensions.k8s.io/v1", "kind": "ConversionReview", "response": response}
+
+    def _convert_in_scope(self, obj: Json, wanted: str) -> Json:
+        namespace, name = obj["metadata"].get("namespace", ""), obj["metadata"].get("name", "")
+        LOG_SCOPE.set(({"conversion": obj["kind"], "namespace": namespace, "name": name}, Redactor()))
+        return self.convert(obj, wanted)
 
     def convert(self, obj: Json, wanted: str) -> Json:
         if obj["apiVersion"] != wanted and (up := self._by_spoke.get((obj["apiVersion"], obj["kind"]))):

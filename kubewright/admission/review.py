@@ -1,6 +1,9 @@
 """The AdmissionReview protocol: from a request to its response."""
 
+import asyncio
 import base64
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Any
 
 import jsonpatch
@@ -10,8 +13,9 @@ from prometheus_client import Counter
 from pydantic import ValidationError
 
 from kubewright.admission.bookkeeping import is_bookkeeping
-from kubewright.admission.webhook import Denied, Review, Webhook, access_of
+from kubewright.admission.webhook import Denied, Review, Webhook, access_of, timeout_of
 from kubewright.cache.cache import Cache
+from kubewright.guard import describe_error, guarded, text_of
 from kubewright.model.base import Json
 from kubewright.model.errors import Cause, field_errors
 from kubewright.model.kinds import Kind
@@ -19,6 +23,7 @@ from kubewright.model.lenient import parse_leniently
 from kubewright.model.merge import fit
 from kubewright.model.objects import parse, to_json
 from kubewright.text.redaction import LOG_SCOPE, Redactor
+from kubewright.threads import Pool, calling_on
 
 log = structlog.get_logger()
 _PANICS = Counter("controller_runtime_webhook_panics", "Reviews that raised an unexpected exception.")
@@ -26,11 +31,14 @@ _REASONS = {400: "BadRequest", 403: "Forbidden", 409: "Conflict", 422: "Invalid"
 
 
 class Reviewer:
+    """Answers for one webhook. Whatever its code raises or hands back, the answer is well-formed."""
+
     def __init__(self, webhook: Webhook[Any], cache: Cache) -> None:
         self._webhook = webhook
         self._cache = cache
         self._access = access_of(type(webhook))
         self._form = webhook.kind
+        self._threads = Pool(type(webhook).__name__)
 
     async def mutate(self, review: Json) -> Json:
         return await self._answer(review, mutating=True)
@@ -50,21 +58,34 @@ class Reviewer:
         redactor = Redactor(name, namespace)
         review = Review(request, self._cache, self._access, redactor)
         LOG_SCOPE.set(({"webhook": kind.name, "namespace": namespace, "name": name}, redactor))
+        response: Json = {}
         try:
-            if mutating:
-                response = await self._default(request, review, redactor)
-            else:
-                response = await self._validate(request, review, redactor)
-            if review.causes:
-                response = _invalid(kind, name, review.causes)
-        except Denied as denial:
-            response = _refusal(denial.code, str(denial))
+            with guarded(), calling_on(self._threads):
+                response = await self._verdict(request, review, redactor, mutating)
         except Exception as error:
-            _PANICS.inc()
-            log.exception("review failed")
-            response = _refusal(500, redactor.scrub(f"{type(error).__name__}: {error}"))
-        if review.warnings:
-            response["warnings"] = review.warnings
+            response = _crash(error, redactor)
+        try:
+            with guarded():
+                if review.warnings:
+                    response["warnings"] = [text_of(warning) for warning in review.warnings]
+        except Exception as error:
+            response = _crash(error, redactor)
+        return response
+
+    async def _verdict(self, request: Json, review: Review, redactor: Redactor, mutating: bool) -> Json:
+        try:
+            async with _time_limit(timeout_of(self._webhook)):
+                if mutating:
+                    response = await self._default(request, review, redactor)
+                else:
+                    response = await self._validate(request, review, redactor)
+        except Exception as error:
+            denial = _denial_in(error)
+            if denial is None:
+                raise
+            return _refusal(_code_of(denial), text_of(denial))
+        if review.causes:
+            return _invalid(self._access.primary, request.get("name", ""), review.causes)
         return response
 
     def _old(self, request: Json) -> Any:
@@ -121,12 +142,51 @@ def make_patch(source: Json, target: Json) -> list[Json]:
     return operations
 
 
+@asynccontextmanager
+async def _time_limit(seconds: int) -> AsyncIterator[None]:
+    """The API server's clock started before ours, so it is its `failurePolicy` that decides the request."""
+    limit = asyncio.timeout(seconds)
+    try:
+        async with limit:
+            yield
+    except (TimeoutError, asyncio.CancelledError):
+        if not limit.expired():
+            raise
+    if limit.expired():  # also if the code caught its cancellation, and returned
+        raise TimeoutError(f"the review did not finish in {seconds} s")
+
+
+def _denial_in(error: BaseException) -> Denied | None:
+    """The error if it is a denial, or the first of a task group's if all are."""
+    if isinstance(error, ExceptionGroup):
+        denials = [_denial_in(each) for each in error.exceptions]
+        return None if None in denials else denials[0]
+    return error if isinstance(error, Denied) else None
+
+
+def _code_of(denial: Denied) -> int:
+    code = getattr(denial, "code", None)
+    if isinstance(code, int) and 400 <= code <= 599:
+        return int(code)
+    log.warning("Denied takes a code from 400 to 599; answering 403", code=code)
+    return 403
+
+
+def _crash(error: BaseException, redactor: Redactor) -> Json:
+    _PANICS.inc()
+    log.error("review failed", exc_info=error)
+    while isinstance(error, ExceptionGroup):
+        error = next((each for each in error.exceptions if _denial_in(each) is None), error.exceptions[0])
+    return _refusal(500, redactor.scrub(describe_error(error)))
+
+
 def _refusal(code: int, message: str, **more: Any) -> Json:
     status = {"status": "Failure", "code": code, "reason": _REASONS.get(code, ""), "message": message, **more}
     return {"allowed": False, "status": status}
 
 
 def _invalid(kind: Kind, name: str, causes: list[Cause]) -> Json:
+    causes = [Cause(text_of(each.field), each.reason, text_of(each.detail)) for each in causes]
     listed = ", ".join(map(str, causes))
     subject = f"{kind.name}.{kind.group}".rstrip(".")
     return _refusal(

@@ -1,17 +1,22 @@
 """What an author subclasses to default and validate a kind."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 from kubewright.cache.access import Access
 from kubewright.cache.cache import Cache
 from kubewright.cache.reader import Reader
+from kubewright.guard import seconds_of
 from kubewright.model.base import Json
 from kubewright.model.errors import FieldErrors
+from kubewright.model.names import check_label_key
 from kubewright.model.objects import KindLike, type_argument
 from kubewright.text.redaction import Redactor
 
 T = TypeVar("T")
+_DEFAULT_TIMEOUT = 10
+_MOST_CONDITIONS = 64  # as the API server allows
 
 
 class Denied(Exception):
@@ -45,15 +50,21 @@ class Webhook(Generic[T]):
     """Taken from `Webhook[...]`; set it for a kind that has no model."""
     reads: ClassVar[Sequence[KindLike]] = ()
     failure_policy: ClassVar[Literal["Fail", "Ignore"]] = "Fail"
-    timeout: ClassVar[int] = 10
+    timeout: ClassVar[int] = _DEFAULT_TIMEOUT
+    """Seconds that the API server waits for an answer. Then the review is cancelled."""
     namespace_selector: ClassVar[Json | None] = None
     """For a built-in kind, the default leaves out the manager's namespace and kube-system."""
     object_selector: ClassVar[Json | None] = None
+    match_conditions: ClassVar[Mapping[str, str]] = {}
+    """CEL expressions, by name. The API server asks for a review only if all are true."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if "kind" not in vars(cls) and (kind := type_argument(cls)):
             cls.kind = kind
+        problem = _check_match_conditions(cls.match_conditions)
+        if problem:
+            raise TypeError(f"{cls.__name__}.match_conditions {problem}")
 
     async def default(self, obj: T, old: T | None, review: Review, /) -> None:
         """Change `obj`, idempotently. The schema has not been checked yet: a required field may be None."""
@@ -67,6 +78,26 @@ class Webhook(Generic[T]):
     @classmethod
     def overrides(cls, method: str) -> bool:
         return getattr(cls, method) is not getattr(Webhook, method)
+
+
+def _check_match_conditions(conditions: object) -> str | None:
+    """What is wrong, or None. Only the API server can compile the expressions."""
+    if not isinstance(conditions, Mapping):
+        return 'must be a dict of names and CEL expressions, such as {"not-a-dry-run": "!request.dryRun"}'
+    if len(conditions) > _MOST_CONDITIONS:
+        return f"must have no more than {_MOST_CONDITIONS} entries"
+    for name, expression in conditions.items():
+        problem = check_label_key(name) if isinstance(name, str) else "must be a string"
+        if problem:
+            return f"has the name {name!r}, which {problem}"
+        if not isinstance(expression, str) or not expression.strip():
+            return f"must give {name!r} a CEL expression as a string, not {expression!r}"
+    return None
+
+
+def timeout_of(webhook: Webhook[Any] | type[Webhook[Any]]) -> int:
+    """In whole seconds, as the API server takes it."""
+    return math.ceil(seconds_of(webhook.timeout or _DEFAULT_TIMEOUT, "timeout"))
 
 
 def access_of(webhook: type[Webhook[Any]]) -> Access:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from kubewright.admission.webhook import timeout_of
 from kubewright.codegen.crd import ClientConfig
 from kubewright.model.base import Json
 from kubewright.model.objects import to_json
@@ -49,15 +50,17 @@ def _rule(project: Project, hook: Hook, namespace: str) -> Json:
         }
         selector = {"matchExpressions": [spared]}
     scope = {"apiGroups": [kind.group], "apiVersions": [kind.version], "resources": [kind.plural]}
+    conditions = [{"name": name, "expression": text} for name, text in cls.match_conditions.items()]
     rule: Json = to_json(
         {
             "rules": [scope | {"operations": operations}],
             "admissionReviewVersions": ["v1"],
             "sideEffects": "None",
             "failurePolicy": cls.failure_policy,
-            "timeoutSeconds": cls.timeout,
+            "timeoutSeconds": timeout_of(cls),
             "namespaceSelector": selector,
             "objectSelector": cls.object_selector,
+            "matchConditions": conditions or None,
         }
     )
     return rule
