@@ -1,52 +1,92 @@
 """Keeps Secret values out of what people read, and ties log lines to the work in hand."""
 
 import base64
-import binascii
-from collections.abc import MutableMapping
+from collections.abc import Iterator, MutableMapping
+from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any
+from urllib.parse import unquote
 
 from kubewright.model.base import Json
+from kubewright.text.escapes import join_surrogates, readings
 
 SHORTEST_SECRET = 4
 """Hiding anything shorter would garble messages, and show by the gaps what was hidden."""
 
 
 class Redactor:
-    """Remembers the Secrets that one reconcile or review has touched."""
+    """Remembers the Secrets that one reconcile or review has touched, and takes them out of text.
+
+    Encoders differ in what they escape and how. So it undoes the text's escapes and searches the result,
+    rather than guess how a value may have been written.
+    """
 
     def __init__(self, *public: str) -> None:
         self._public = set(public)
-        self._encoded: set[str] = set()
         self._hidden: set[str] = set()
+        self._unread: set[str] = set()
+        """In base64. Most passes scrub nothing, so these are decoded only when one does."""
+        self._spellings: dict[str, set[str]] = {}
+        """By value."""
 
     def learn(self, obj: Json) -> None:
         if obj.get("kind") == "Secret" and obj.get("apiVersion") == "v1":
-            self._encoded.update((obj.get("data") or {}).values())
+            self._unread.update(value for value in (obj.get("data") or {}).values() if isinstance(value, str))
 
     def hide(self, value: str) -> None:
         self._hidden.add(value)
-        self._encoded.add(base64.b64encode(value.encode()).decode())
+        self._unread.add(base64.b64encode(value.encode(errors="surrogatepass")).decode())
 
     def reveal(self, value: str) -> None:
         self._public.add(value)
 
     def scrub(self, text: str) -> str:
-        spellings: set[str] = set()
-        for encoded in self._encoded:
-            try:
-                value = base64.b64decode(encoded).strip()
-            except binascii.Error:
-                value = encoded.encode()
-            plain = value.decode(errors="replace")
-            if len(value) >= SHORTEST_SECRET and (plain not in self._public or plain in self._hidden):
-                spellings |= {encoded, plain, repr(plain)[1:-1], repr(value)[2:-1]}
-        for spelling in sorted(spellings, key=len, reverse=True):
-            text = text.replace(spelling, "[redacted]")
-        return text
+        if not self:
+            return text
+        while self._unread:
+            self._read(self._unread.pop())
+        pieces, shown_from = [], 0
+        for start, end in sorted(self._spans(text)):
+            if start >= shown_from:
+                pieces += [text[shown_from:start], "[redacted]"]
+            shown_from = max(shown_from, end)
+        return "".join(pieces) + text[shown_from:]
+
+    def _read(self, encoded: str) -> None:
+        try:
+            value = base64.b64decode(encoded).strip()
+        except ValueError:
+            value = encoded.encode(errors="surrogatepass")
+        if len(value) >= SHORTEST_SECRET:
+            spellings = self._spellings.setdefault(value.decode(errors="replace"), set())
+            spellings.update(_spellings_of(value), [encoded])
+
+    def _spans(self, text: str) -> Iterator[tuple[int, int]]:
+        for reading in readings(text):
+            for value, spellings in self._spellings.items():
+                if value in self._public and value not in self._hidden:
+                    continue
+                for spelling in spellings:
+                    if spelling in reading.text:
+                        yield from reading.spans_of(spelling)
 
     def __bool__(self) -> bool:
-        return bool(self._encoded)
+        return bool(self._unread or self._spellings)
+
+
+def _spellings_of(value: bytes) -> set[str]:
+    """What a value can look like in a text whose escapes are undone."""
+    # Escapes of bytes, such as %C3%A9, are undone into one character for each byte, as in Latin-1.
+    found = {value.decode(errors="replace"), value.decode("latin-1")}
+    with suppress(UnicodeDecodeError):
+        text = value.decode(errors="surrogatepass")
+        found |= {text, join_surrogates(text)}
+    # A URL library takes the value's own %41 for an escape, and may write it in another way.
+    requoted = unquote(value.decode("latin-1"), "latin-1")
+    if len(requoted) >= SHORTEST_SECRET:
+        found.add(requoted)
+    # In a query, a space is written as +.
+    return found | {spelling.replace(" ", "+") for spelling in found}
 
 
 LOG_SCOPE: ContextVar[tuple[Json, Redactor] | None] = ContextVar("log_scope", default=None)
