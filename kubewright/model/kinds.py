@@ -25,35 +25,51 @@ def pluralize(kind: str) -> str:
     return word if word.endswith(("s", "data")) else word + "s"
 
 
-_BUILT_IN = {
-    "": "ConfigMap Endpoints Event LimitRange Namespace Node PersistentVolume PersistentVolumeClaim Pod "
-    "PodTemplate ReplicationController ResourceQuota Secret Service ServiceAccount",
-    "admissionregistration.k8s.io": "MutatingWebhookConfiguration ValidatingAdmissionPolicy "
-    "ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration",
-    "apiextensions.k8s.io": "CustomResourceDefinition",
-    "apiregistration.k8s.io": "APIService",
+_NAMESPACED = {
+    "": "Binding ConfigMap Endpoints Event LimitRange PersistentVolumeClaim Pod PodTemplate "
+    "ReplicationController ResourceQuota Secret Service ServiceAccount",
     "apps": "ControllerRevision DaemonSet Deployment ReplicaSet StatefulSet",
+    "authorization.k8s.io": "LocalSubjectAccessReview",
     "autoscaling": "HorizontalPodAutoscaler",
     "batch": "CronJob Job",
-    "certificates.k8s.io": "CertificateSigningRequest",
-    "coordination.k8s.io": "Lease",
+    "certificates.k8s.io": "PodCertificateRequest",
+    "coordination.k8s.io": "Lease LeaseCandidate",
     "discovery.k8s.io": "EndpointSlice",
-    "flowcontrol.apiserver.k8s.io": "FlowSchema PriorityLevelConfiguration",
-    "networking.k8s.io": "IPAddress Ingress IngressClass NetworkPolicy ServiceCIDR",
-    "node.k8s.io": "RuntimeClass",
+    "networking.k8s.io": "Ingress NetworkPolicy",
     "policy": "PodDisruptionBudget",
-    "rbac.authorization.k8s.io": "ClusterRole ClusterRoleBinding Role RoleBinding",
-    "resource.k8s.io": "DeviceClass ResourceClaim ResourceClaimTemplate ResourceSlice",
-    "scheduling.k8s.io": "PriorityClass",
-    "storage.k8s.io": "CSIDriver CSINode CSIStorageCapacity StorageClass VolumeAttachment "
-    "VolumeAttributesClass",
+    "rbac.authorization.k8s.io": "Role RoleBinding",
+    "resource.k8s.io": "ResourceClaim ResourceClaimTemplate",
+    "storage.k8s.io": "CSIStorageCapacity",
 }
-BUILT_IN_GROUPS = {kind: group for group, kinds in _BUILT_IN.items() for kind in kinds.split()}
-_CLUSTER_SCOPED = re.compile(
-    r"Namespace|Node|PersistentVolume|.*WebhookConfiguration|ValidatingAdmission.*|CustomResourceDefinition"
-    r"|APIService|CertificateSigningRequest|FlowSchema|PriorityLevel.*|IPAddress|ServiceCIDR|.*Class"
-    r"|ClusterRole.*|ResourceSlice|CSIDriver|CSINode|VolumeAttachment"
-)
+_CLUSTER_SCOPED = {
+    "": "ComponentStatus Namespace Node PersistentVolume",
+    "admissionregistration.k8s.io": "MutatingAdmissionPolicy MutatingAdmissionPolicyBinding "
+    "MutatingWebhookConfiguration ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding "
+    "ValidatingWebhookConfiguration",
+    "apiextensions.k8s.io": "CustomResourceDefinition",
+    "apiregistration.k8s.io": "APIService",
+    "authentication.k8s.io": "SelfSubjectReview TokenReview",
+    "authorization.k8s.io": "SelfSubjectAccessReview SelfSubjectRulesReview SubjectAccessReview",
+    "certificates.k8s.io": "CertificateSigningRequest ClusterTrustBundle",
+    "flowcontrol.apiserver.k8s.io": "FlowSchema PriorityLevelConfiguration",
+    "internal.apiserver.k8s.io": "StorageVersion",
+    "networking.k8s.io": "IPAddress IngressClass ServiceCIDR",
+    "node.k8s.io": "RuntimeClass",
+    "rbac.authorization.k8s.io": "ClusterRole ClusterRoleBinding",
+    "resource.k8s.io": "DeviceClass DeviceTaintRule ResourceSlice",
+    "scheduling.k8s.io": "PriorityClass",
+    "storage.k8s.io": "CSIDriver CSINode StorageClass VolumeAttachment VolumeAttributesClass",
+    "storagemigration.k8s.io": "StorageVersionMigration",
+}
+
+
+def _by_kind(table: dict[str, str]) -> dict[str, str]:
+    return {kind: group for group, kinds in table.items() for kind in kinds.split()}
+
+
+_NAMESPACED_GROUPS = _by_kind(_NAMESPACED)
+BUILT_IN_GROUPS = _NAMESPACED_GROUPS | _by_kind(_CLUSTER_SCOPED)
+"""The group of each built-in kind, by the kind's name."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +89,7 @@ class Kind:
         if not self.plural:
             object.__setattr__(self, "plural", pluralize(self.name))
         if BUILT_IN_GROUPS.get(self.name) == self.group:
-            object.__setattr__(self, "namespaced", not _CLUSTER_SCOPED.fullmatch(self.name))
+            object.__setattr__(self, "namespaced", self.name in _NAMESPACED_GROUPS)
 
     def new(
         self,
