@@ -5,19 +5,19 @@ CRD API refuses, or drops without a word.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import asdict
 from datetime import date, datetime
 from enum import Enum
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-import annotated_types
 from pydantic import BaseModel, PydanticUserError, TypeAdapter
 from pydantic.fields import FieldInfo
 
 from kubewright.codegen.docstrings import field_docstrings, reflow
 from kubewright.model.base import Json, Model, OmitEmpty, camel_case
+from kubewright.model.constraints import flatten
 from kubewright.model.errors import InputError
 from kubewright.model.markers import Required, Rule, Schema
 from kubewright.model.meta import ObjectMeta
@@ -76,7 +76,7 @@ class _Compiler:
         members = [member for member in arguments if member is not NoneType]
         if origin in (Union, UnionType) and len(members) == 1:
             return self.schema(members[0], path, markers)
-        markers = list(_flatten(markers))
+        markers = list(flatten(markers))
         try:
             typed = any(isinstance(m, Schema) and m.keywords.get("format") == "duration" for m in markers)
             schema = dict(LEAVES[str]) if typed else self._bare(annotation, path)
@@ -164,16 +164,6 @@ def _on_the_wire(default: Any, field: FieldInfo) -> Any:
         return default  # given in wire form
     adapter: TypeAdapter[Any] = TypeAdapter(field.rebuild_annotation())
     return adapter.dump_python(default, mode="json", by_alias=True, exclude_none=True, warnings=False)
-
-
-def _flatten(markers: Iterable[Any]) -> Iterator[Any]:
-    for marker in markers:
-        if isinstance(marker, FieldInfo):
-            yield from _flatten(marker.metadata)
-        elif isinstance(marker, annotated_types.GroupedMetadata):
-            yield from marker
-        else:
-            yield marker
 
 
 def _enumeration(values: list[Any]) -> Json:

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from kubewright.model.constraints import match_the_server
 from kubewright.model.markers import Nullable, Rule, Schema
 
 Json = dict[str, Any]
@@ -58,6 +59,11 @@ class Model(BaseModel):
     def __init_subclass__(cls, markers: Sequence[Schema | Rule] = (), **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         cls.__markers__ = (*cls.__markers__, *markers)
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        for field in cls.__pydantic_fields__.values():
+            match_the_server(field)
 
     def __setattr__(self, name: str, value: Any) -> None:
         # Unknown fields are kept when they come from the wire; in an assignment they are a typo.

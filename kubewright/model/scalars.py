@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from datetime import UTC, datetime, timedelta
-from decimal import Decimal
-from functools import total_ordering
+from decimal import Decimal, Overflow
+from functools import cache, total_ordering
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, GetCoreSchemaHandler, PlainSerializer
+from pydantic import BeforeValidator, GetCoreSchemaHandler, PlainSerializer, TypeAdapter
 from pydantic_core import core_schema
 
 from kubewright.model.markers import Schema
@@ -18,7 +18,9 @@ QUANTITY_PATTERN = (
     r"^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))"
     r"(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$"
 )
-_QUANTITY = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?\d{1,4}))?", re.ASCII)
+_QUANTITY = re.compile(
+    r"([+-]?(?:\d++\.?\d*+|\.\d++))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?)0*(\d{1,4}))?", re.ASCII
+)
 _FACTORS = {
     **{suffix: Decimal(10) ** (3 * power) for power, suffix in enumerate("num kMGTPE", -3)},
     **{f"{prefix}i": Decimal(1024) ** power for power, prefix in enumerate("KMGTPE", 1)},
@@ -36,8 +38,12 @@ class Quantity:
         match = _QUANTITY.fullmatch(str(self._wire))
         if not match:
             raise ValueError("must be a quantity, such as 500m or 10Gi")
-        number, suffix, exponent = match.groups()
-        self.value: Decimal = Decimal(number).scaleb(int(exponent or 0)) * _FACTORS[suffix or " "]
+        number, suffix, sign, digits = match.groups()
+        exponent = int(sign + digits) if digits else 0
+        try:
+            self.value: Decimal = Decimal(number).scaleb(exponent) * _FACTORS[suffix or " "]
+        except Overflow:
+            raise ValueError("must be a quantity of fewer digits") from None
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Quantity) and self.value == other.value
@@ -60,7 +66,7 @@ class Quantity:
         return core_schema.no_info_plain_validator_function(cls, serialization=dump)
 
 
-_TERM = r"(\d+\.?\d*|\.\d+)(ns|us|\u00b5s|\u03bcs|ms|s|m|h)"
+_TERM = r"(\d++\.?\d*+|\.\d++)(ns|us|\u00b5s|\u03bcs|ms|s|m|h)"
 _MICROSECONDS: dict[str, Decimal | int] = {
     "ns": Decimal("0.001"),
     "ms": 10**3,
@@ -76,7 +82,8 @@ def parse_duration(text: str) -> timedelta:
     match = re.fullmatch(rf"([+-]?)(0|(?:{_TERM})+)", text, re.ASCII)
     if not match:
         raise ValueError("must be a duration, such as 90s or 1h30m")
-    total = sum(Decimal(number) * _MICROSECONDS.get(unit, 1) for number, unit in re.findall(_TERM, text))
+    terms = [(min(Decimal(number), _LONGEST * 1000), unit) for number, unit in re.findall(_TERM, text)]
+    total = sum(number * _MICROSECONDS.get(unit, 1) for number, unit in terms)
     if total >= _LONGEST:
         raise ValueError("must be a duration under 292 years")
     return timedelta(microseconds=int(-total if match[1] == "-" else total))
@@ -91,9 +98,51 @@ def format_duration(duration: timedelta) -> str:
     return "-" + text if duration < timedelta(0) else text
 
 
+_LOOSE_TERM = re.compile(r"(?<!\d)(\d*+\.\d++|\d++)\s*+([A-Za-z\u00b5]++)", re.ASCII)
+_LOOSE_UNITS = {
+    "ns|nano.*": 0.001,
+    "us|\u00b5s|micro.*": 1,
+    "ms|milli.*": 10**3,
+    "s|sec.*": 10**6,
+    "m|min.*": 60 * 10**6,
+    "h|hrs?|hour.*": 3600 * 10**6,
+    "d|day.*": 86400 * 10**6,
+    "w|wks?|week.*": 7 * 86400 * 10**6,
+}
+"""In microseconds."""
+
+
+def _parse_loose_duration(text: str) -> timedelta:
+    """Read the rest of what `format: duration` admits: any text with a number and a unit in it.
+
+    Like the API server, this adds up such terms and passes over everything else. Unlike it, this keeps a
+    decimal point and a leading minus, and stops at the longest duration rather than wrap around.
+    """
+    amounts = [
+        float(number) * microseconds
+        for number, unit in _LOOSE_TERM.findall(text)
+        for spellings, microseconds in _LOOSE_UNITS.items()
+        if re.fullmatch(spellings, unit.lower())
+    ]
+    if not amounts:
+        raise ValueError("must be a duration, such as 90s or 1h30m")
+    total = timedelta(microseconds=min(sum(amounts), int(_LONGEST)))
+    return -total if text.lstrip().startswith("-") else total
+
+
+@cache
+def _iso_durations() -> TypeAdapter[timedelta]:
+    return TypeAdapter(timedelta)
+
+
 def _read_duration(value: Any) -> Any:
-    # ISO 8601 text, which `format: duration` also admits, is left to pydantic.
-    return parse_duration(value) if isinstance(value, str) and not value.startswith("P") else value
+    if not isinstance(value, str):
+        return value
+    with suppress(ValueError):
+        if value.startswith(("P", "-P")):
+            return _iso_durations().validate_python(value)
+        return parse_duration(value)
+    return _parse_loose_duration(value)
 
 
 def format_time(moment: datetime) -> str:
