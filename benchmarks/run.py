@@ -14,7 +14,7 @@ import uvloop
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks import allocation, compare, idle, in_memory, scale
+from benchmarks import allocation, compare, idle, in_memory, large_objects, scale
 from kubewright.manager.logs import configure_logging
 from kubewright.manager.options import Options
 
@@ -27,6 +27,7 @@ _ALONE: dict[str, Callable[[], Coroutine[Any, Any, Figures]]] = {
     "neighbours": scale.neighbours,
     "idle": idle.measure,
     "in-memory": in_memory.measure,
+    "large-objects": large_objects.measure,
     "allocation": lambda: asyncio.to_thread(allocation.measure),
 }
 # For each key: the target in words, and whether (ours, kopf's) meets it.
@@ -47,6 +48,8 @@ _TARGETS: dict[str, tuple[str, Callable[[float, float], bool]]] = {
     "full_idle_rss_mib": ("at most 128", lambda ours, _: ours <= 128),
     "full_ready_s": ("at most 5", lambda ours, _: ours <= 5),
     "pass_in_memory_ms": ("under 20", lambda ours, _: ours < 20),
+    "webhook_growth": (f"at most {large_objects.LIMIT}", lambda ours, _: ours <= large_objects.LIMIT),
+    "netconfig_4000_subnets_s": ("under 1", lambda ours, _: ours < 1),
     "full_idle_writes": ("0", lambda ours, _: ours == 0),
 }
 
@@ -81,6 +84,8 @@ def main() -> None:
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - {"compare", *_ALONE}:
         parser.error(f"no part named {', '.join(unknown)}")
+    if "large-objects" in arguments.parts:
+        large_objects.require_every_webhook()  # now, and not after the long parts
     configure_logging(Options(zap_log_level="error"))
     found = _compare(arguments.runs) if "compare" in arguments.parts else {name: {} for name in _OPERATORS}
     for part in (part for part in arguments.parts if part in _ALONE):
@@ -97,6 +102,7 @@ def main() -> None:
     OUTPUT.parent.mkdir(exist_ok=True)
     OUTPUT.write_text(json.dumps(found | {"machine": machine}, indent=2) + "\n")
     Console(width=120).print(_table(*found.values()))
+    large_objects.fail_if_slow(found["kubewright"])
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Reading an object that may not be valid, as a defaulter must."""
 
+from functools import lru_cache
 from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
@@ -49,6 +50,19 @@ def _read(annotation: Any, value: Any) -> Any:
     if annotation in (str, int, bool):
         return value
     try:
-        return TypeAdapter(annotation).validate_python(value)
+        return _adapter(annotation).validate_python(value)
     except ValidationError:
         return value
+
+
+def _adapter(annotation: Any) -> TypeAdapter[Any]:
+    """Building one costs far more than using it, and a long list needs the same for each item."""
+    try:
+        return _cached_adapter(annotation)
+    except TypeError:  # one of its markers is not hashable
+        return TypeAdapter(annotation)
+
+
+@lru_cache(256)
+def _cached_adapter(annotation: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(annotation)

@@ -1,6 +1,7 @@
 """Carrying a change made on a model over to the JSON that the model was read from."""
 
-from collections.abc import Callable
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 MISSING: Any = object()
@@ -38,21 +39,36 @@ def _identity(item: Any) -> Any:
     return next((item[key] for key in _IDENTIFIERS if key in item), None) if isinstance(item, dict) else None
 
 
+def _hashable(value: Any) -> Hashable:
+    """Equal for JSON values that are equal."""
+    if isinstance(value, dict):
+        return frozenset((key, _hashable(item)) for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return tuple(_hashable(item) for item in value)
+    return value if isinstance(value, Hashable) else id(value)
+
+
 def _origins(before: list[Any], after: list[Any]) -> list[int | None]:
     """For each item of `after`, the item of `before` that it came from: equal, same name, or same place."""
     free = dict(enumerate(before))
     origins: list[int | None] = [None] * len(after)
-    likenesses: tuple[Callable[[int, int], bool], ...] = (
-        lambda i, j: before[i] == after[j],
-        lambda i, j: _identity(after[j]) is not None and _identity(before[i]) == _identity(after[j]),
-        lambda i, j: i == j and len(before) == len(after) and _identity(after[j]) is None,
-    )
-    for matches in likenesses:
-        for j in range(len(after)):
-            if origins[j] is None:
-                origins[j] = found = next((i for i in free if matches(i, j)), None)
-                if found is not None:
-                    del free[found]
+
+    def pair_by(key: Callable[[Any], Any], wanted: Iterable[int]) -> None:
+        alike: dict[Hashable, deque[int]] = defaultdict(deque)
+        for i, item in free.items():
+            alike[_hashable(key(item))].append(i)
+        for j in wanted:
+            candidates = alike.get(_hashable(key(after[j])))
+            if candidates and origins[j] is None:
+                origins[j] = i = candidates.popleft()
+                del free[i]
+
+    pair_by(lambda item: item, range(len(after)))
+    pair_by(_identity, [j for j, item in enumerate(after) if _identity(item) is not None])
+    if len(before) == len(after):
+        for j in free:
+            if origins[j] is None and _identity(after[j]) is None:
+                origins[j] = j
     return origins
 
 

@@ -55,7 +55,8 @@ class Selector:
         if not isinstance(selector, str):
             return cls(tuple(_Requirement(key, "in", (value,)) for key, value in (selector or {}).items()))
         requirements, position = [], 0
-        while selector[position:].strip():
+        end = len(selector.rstrip())
+        while position < end:
             match = _REQUIREMENT.match(selector, position)
             if not match:
                 raise ValueError(f"label selector {selector!r}: cannot read {selector[position:]!r}")
