@@ -3,7 +3,7 @@ from tests.support import ROOT
 
 
 def test_the_tutorial(empty):
-    assert follow_tutorial(ROOT, empty) == ["5", "1"]
+    assert follow_tutorial(ROOT, empty) == ["6", "1"]
 
 
 def test_the_examples_of_create(shop):

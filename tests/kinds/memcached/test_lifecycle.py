@@ -96,3 +96,8 @@ async def test_upstream_samples_are_accepted_and_become_ready(kube):
 
 def test_crash_sweep(sweep):
     sweep(memcached(), given=[secret("cert", CERTIFICATE)], edit={"spec": {"tls": {"secretName": "cert"}}})
+
+
+def test_life_cycle_sweep(life_cycle):
+    obj = memcached(tls={"secretName": "cert"})
+    life_cycle(obj, given=[secret("cert", CERTIFICATE)], edit={"spec": {"replicas": 2}})

@@ -4,6 +4,7 @@ from kubewright.testing import condition
 from dev.provider import TOKEN, Provider
 
 KIND = "Website.web.example.com/v1"
+EDIT = {"spec": {"host": "news.example.com", "replicas": 1}}
 
 
 @pytest.fixture(autouse=True)
@@ -42,9 +43,17 @@ def test_a_website_that_never_had_a_token_can_be_deleted(kube, manager, sample):
     kube.delete(KIND, "blog", wait=True)
 
 
-def test_a_crash_at_any_write_changes_nothing(sweep, sample, provider):
-    def records(namespace):
+@pytest.fixture
+def records(provider):
+    def in_namespace(namespace):
         return [record for key, record in provider.records.copy().items() if key.startswith(f"{namespace}.")]
 
-    edit = {"spec": {"host": "news.example.com", "replicas": 1}}
-    sweep(sample(KIND), given=[sample("Secret")], edit=edit, outside=records)
+    return in_namespace
+
+
+def test_a_crash_at_any_write_changes_nothing(sweep, sample, records):
+    sweep(sample(KIND), given=[sample("Secret")], edit=EDIT, outside=records)
+
+
+def test_restores_and_deletions_lose_nothing(life_cycle, sample, records):
+    life_cycle(sample(KIND), given=[sample("Secret")], edit=EDIT, outside=records)
