@@ -301,14 +301,16 @@ def _retry_after(error: Exception | None) -> float:
 
 def _log_pass(record: PassRecord, seconds: float) -> None:
     if record.has_failure_to_report:
-        for failure in record.failures:
-            log.error(
-                "reconcile failed", error=failure.message, exc_info=failure.unexpected and failure.error
-            )
+        for problem in record.problems:
+            if problem.state == "failed":
+                traceback = problem.unexpected and problem.error
+                log.error("reconcile failed", error=problem.message, exc_info=traceback)
+            else:
+                log.info("also waiting", waiting=problem.message)
         return
     fields: dict[str, object] = {"writes": len(record.writes), "seconds": round(seconds, 3)}
     if record.outcome.message:
-        fields["waiting"] = record.outcome.message
+        fields["waiting"] = "; ".join(problem.message for problem in record.problems)
     if record.writes:
         log.info("reconciled", **fields)
     else:
