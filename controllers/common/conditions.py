@@ -39,8 +39,12 @@ def step(ctx: Context, condition: str, done: str = "") -> AbstractContextManager
 
 
 class OpenStackController(Controller[T]):
+    """Rebuilds its own conditions in each pass. Another writer's stay, and have no bearing on Ready."""
+
     conditions: ClassVar[tuple[str, ...]] = ()
     """The steps that show as Unknown until they are reached. Others are absent until then."""
+    optional_conditions: ClassVar[tuple[str, ...]] = ()
+    """The others that it, or the operator that it replaces, sets. A pass that does not set one removes it."""
 
     def expected_conditions(self, obj: T) -> Iterable[str]:
         return self.conditions
@@ -56,7 +60,10 @@ class OpenStackController(Controller[T]):
         worst = min(unwell, key=lambda each: _WORST_FIRST.index((each.status, each.severity)), default=None)
         ready = worst or _condition("Ready", Outcome(message="Setup complete"))
         ready = ready.model_copy(update={"type": "Ready", "last_transition_time": now()})
-        obj.status.conditions = [_keeping_time(ready, old), *steps]
+        own = {"Ready", *outcomes, *self.conditions, *self.optional_conditions}
+        foreign = [each for each in old if each.type not in own]
+        rest = sorted([*steps, *foreign], key=lambda each: each.type)
+        obj.status.conditions = [_keeping_time(ready, old), *rest]
 
 
 def _condition(name: str, outcome: Outcome | None) -> Condition:

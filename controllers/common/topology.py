@@ -16,6 +16,7 @@ from kubewright import Context, Json, Kind, Resource, Terminal, check_label_key,
 
 class TopologyUser(OpenStackController[T]):
     edits: ClassVar[Sequence[Kind | type[Topology]]] = (Topology,)
+    optional_conditions: ClassVar[tuple[str, ...]] = ("CreateServiceReady", "TopologyReady")
 
     async def finalize(self, consumer: T, ctx: Context, /) -> None:
         await _release(consumer, ctx)

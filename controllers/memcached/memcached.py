@@ -27,6 +27,7 @@ class MemcachedController(TopologyUser[Memcached]):
         "CreateServiceReady",
         "DeploymentReady",
     )
+    optional_conditions = ("TopologyReady", _MTLS_READY)
 
     def expected_conditions(self, memcached: Memcached) -> Iterable[str]:
         return (*self.conditions, _MTLS_READY) if memcached.spec.tls.mtls.enabled else self.conditions

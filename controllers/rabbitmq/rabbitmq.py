@@ -39,6 +39,7 @@ class RabbitMqController(TopologyUser[RabbitMq]):
         "DeploymentReady",
         "PDBReady",
     )
+    optional_conditions = ("TopologyReady", "RabbitMQProxyActive")
     _platform: Platform | None = None
 
     def is_paused(self, cluster: RabbitMq) -> bool:

@@ -83,3 +83,17 @@ async def test_mutual_tls_needs_a_client_certificate():
     plain = (await ready(mutual)).obj
     assert "mtlsCert" not in plain["status"]
     assert not condition(plain, "MTLS Certificate Ready")
+
+
+async def test_only_its_own_conditions_are_removed_or_count_for_ready():
+    result = await ready(memcached())
+    unwell = {"status": "False", "reason": "Late", "lastTransitionTime": "2024-01-01T00:00:00Z"}
+    for type in ("BackedUp", "InputReady", "TopologyReady", "MTLS Certificate Ready"):
+        result.obj["status"]["conditions"].append(unwell | {"type": type})
+    result = await run_pass(MemcachedController, result)
+    first, *rest = result.status["conditions"]
+    assert (first["type"], first["status"]) == ("Ready", "True")
+    assert [each for each in rest if each["status"] != "True"] == [
+        unwell | {"type": "BackedUp"},
+        unwell | {"type": "InputReady"},
+    ]
