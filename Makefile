@@ -18,6 +18,7 @@ SHARE := \
 	tests/framework/cli/test_example.py \
 	tests/framework/cli/test_dev.py::test_saving_reloads_and_keeps_the_clusters_objects \
 	tests/promises/test_upgrade.py \
+	tests/framework/faults/test_life_cycle_sweep.py \
 	tests/framework/faults/test_planted_bugs.py \
 	tests/framework/faults/test_reconciles.py \
 	tests/kinds/memcached \
@@ -54,7 +55,7 @@ test-share: venv ## Run CI's share of the slow tests and the sweeps.
 test-e2e: venv ## Run real pods on a real node. Needs root, or E2E_KUBECONFIG. E2E names files or tests.
 	$(BIN)/python -m tests.e2e $(E2E)
 
-sweep: venv ## Try every crash point of every kind; with SWEEP=sample, a few of each.
+sweep: venv ## Try every crash point and every restore of every kind; with SWEEP=sample, a few of each.
 	$(BIN)/pytest -n 3 --dist worksteal -m sweep --sweep=$(SWEEP)
 
 test-all: test test-slow sweep test-e2e ## Run every test.

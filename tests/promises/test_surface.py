@@ -116,7 +116,7 @@ def test_a_renamed_attribute_constructor_argument_or_class_argument_is_noticed(t
         "self.code =": "ApiError: code",
         "self.dry_run:": "Review: dry_run",
         "self.proxy =": "RunningManager: proxy",
-        "longest: float)": "Cooldown: longest",
+        "longest: Seconds)": "Cooldown: longest",
         "idle: float =": "Clients: idle",
         "short_names: Sequence": "Definition: short_names",
     }

@@ -9,7 +9,8 @@ import pytest
 
 from kubewright import ApiError, Keep, Kind, NotFound
 from kubewright.cache.entry import MANAGED_LABEL
-from kubewright.controller.marks import KEEP
+from kubewright.cache.origin import Origin, origin_of
+from kubewright.controller.marks import KEEP, owners_of
 from kubewright.local.processes import Process
 from kubewright.local.samples import read_samples
 from kubewright.local.stage import stand_ins
@@ -156,6 +157,8 @@ def test_todays_manager_takes_over_from_the_release(release, project, tmp_path, 
         manager.settle(120)
         after = what_must_be_kept(everything(kube, kinds))
         assert {key: after.get(key) for key in before} == before
+        children = [obj for obj in manager.objects(labels=MANAGED_LABEL) if owners_of(obj)]
+        assert children and [key_of(obj) for obj in children if origin_of(obj) is not Origin.HERE] == []
 
         made = {(sample.obj["kind"], sample.obj["metadata"]["name"]) for sample in samples}
         ours = everything(kube, own_kinds)

@@ -91,7 +91,7 @@ class Children:
             live, origin = entry.load(), entry.origin
             if self._is_up_to_date(child, entry, live):
                 if entry.origin is Origin.UNSTAMPED:
-                    self._stamp_later(kind, live)
+                    self.stamp_later(kind, live)
                 return live
         if not (live and our_mark(self.owner, live)):
             # The cache may lack an object that is not ours, and holds nobody else's managedFields.
@@ -115,7 +115,7 @@ class Children:
         body = child.body_for([self._mark_of(child)])
         made = await self._executor.send(Create(child.kind, child.key, body))
         if not controller_of(made):
-            self._stamp_later(child.kind, made)
+            self.stamp_later(child.kind, made)
         return made
 
     async def take_up(self, kind: Kind, live: Json, keep: Keep, part: str) -> Json:
@@ -127,7 +127,7 @@ class Children:
         return await self._update_marks(child, live, [self._mark_of(child)], stamp_for(live))
 
     async def stamp(self) -> None:
-        """Write its own uid on each child of this pass for which nothing else vouches.
+        """Write its own uid on each child for which nothing else vouches.
 
         This comes after the author's code, which would take a Deployment's new generation for a rollout.
         """
@@ -137,7 +137,7 @@ class Children:
                 patch = {"metadata": {"annotations": {WRITTEN_ON: str(stamp_for(live))}}}
                 await self._executor.patch(kind, live, patch, if_unchanged=False)
 
-    def _stamp_later(self, kind: Kind, live: Json) -> None:
+    def stamp_later(self, kind: Kind, live: Json) -> None:
         self._unstamped[live["metadata"]["uid"]] = kind, {"metadata": stamp_for(live)._asdict()}
 
     async def _wait_for_restore(self, child: Child) -> None:
@@ -176,7 +176,7 @@ class Children:
             self._executor.record.doubts.discard((child.kind, child.key))
             return None
         if not controller_of(made):
-            self._stamp_later(child.kind, made)
+            self.stamp_later(child.kind, made)
         return made
 
     def _is_up_to_date(self, child: Child, entry: Entry, live: Json) -> bool:

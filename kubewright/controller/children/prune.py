@@ -7,7 +7,7 @@ import structlog
 
 from kubewright.cache.entry import MANAGED_LABEL, OWNERS_ANNOTATION, Entry
 from kubewright.cache.informer import Informer, NotServed
-from kubewright.cache.origin import Origin
+from kubewright.cache.origin import Origin, stamp_on
 from kubewright.controller.children.apply import Children
 from kubewright.controller.children.decide import (
     Claim,
@@ -46,6 +46,11 @@ class _Proven(NamedTuple):
 
     def removal(self, occasion: Occasion) -> Removal:
         return decide_removal(self.mark, self.live, occasion, written_by_us=True)
+
+    @property
+    def may_be_stamped(self) -> bool:
+        """In another namespace, only a pass that applies it shows that a child of format 1 is no copy."""
+        return stamp_on(self.live) is None and key_of(self.live)[0] in ("", self.mark.namespace)
 
     def __str__(self) -> str:
         return describe(self.kind, key_of(self.live))
@@ -93,6 +98,8 @@ class Pruner:
                     spared.append(str(child))
                     removal = Removal.KEEP
                 await self._remove(child, removal)
+                if removal is Removal.KEEP and child.may_be_stamped:
+                    self._children.stamp_later(child.kind, child.live)
                 if removal is Removal.DELETE:
                     pruned.append(str(child))
                 elif removal is Removal.KEEP and child.removal(Occasion.OWNER_DELETED) is not Removal.KEEP:

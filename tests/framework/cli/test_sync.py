@@ -92,6 +92,13 @@ def test_project_faults_are_reported_together_with_their_lines(shop):
         assert any(f"PROJECT:{line}: " in each and text in each for each in message.splitlines()), message
 
 
+def test_former_names_must_be_a_tuple(shop):
+    shop.register()
+    shop.ok("sync")
+    shop.edit("controllers/cache/cache.py", "    owns = ", '    former_names = "old"\n    owns = ')
+    assert "`former_names` and `former_finalizers` are tuples" in shop.refused("run")
+
+
 @pytest.mark.parametrize(
     "saved",
     [
