@@ -73,7 +73,8 @@ async def _acquire(consumer: Resource[Any, Any], reference: TopologyRef, ctx: Co
 
 async def _release_others(consumer: Resource[Any, Any], ctx: Context, kept: str | None) -> None:
     """Goes by the finalizers and not by the status, which a crash may have kept from being stored."""
-    if not await ctx.serves(Topology):
+    # A cluster may lack the kind, but not while a hold keeps its CRD from being deleted.
+    if not await ctx.serves(Topology) and consumer.status.last_applied_topology is None:
         return
     for topology in await ctx.list(Topology, watch=False):
         if topology.name != kept:

@@ -8,7 +8,10 @@ from controllers.common.rivals import seniority
 from controllers.common.topology import TopologyUser, use_topology
 from controllers.instanceha import inputs, networks, objects
 from controllers.instanceha.keys import keep_heartbeat_keys
-from kubewright import Context, Json, Keep, Permission, Terminal, digest
+from kubewright import Context, Json, Keep, Permission, Terminal, Waiting, digest
+
+HOME = "instanceha.openstack.org/home-namespace"
+"""Where the object was made. A backup keeps it, and so a copy in another namespace knows that it is one."""
 
 
 class InstanceHaController(TopologyUser[InstanceHa]):
@@ -27,6 +30,9 @@ class InstanceHaController(TopologyUser[InstanceHa]):
 
     async def reconcile(self, ha: InstanceHa, ctx: Context) -> None:
         ha.spec.fill_defaults()  # the webhooks may be off
+        home = await _home_namespace(ha, ctx)
+        if home != ha.namespace:
+            ha.spec.disabled = "True"  # it has the original's credentials, and would fence the same hosts
         await apply_rbac(ctx, objects.account_name(ha), ha.namespace, self.permissions)
 
         with step(ctx, "InputReady"):
@@ -54,6 +60,17 @@ class InstanceHaController(TopologyUser[InstanceHa]):
             await_rollout(await _deploy(ha, pod, ctx))
         with step(ctx, "NetworkAttachmentsReady"):
             await networks.publish_addresses(ha, ctx)
+        if home != ha.namespace:
+            raise Waiting(
+                f"this is a copy from namespace {home}, so its agent is disabled; once no other agent "
+                f"guards its cloud, remove the annotation {HOME}"
+            )
+
+
+async def _home_namespace(ha: InstanceHa, ctx: Context) -> str:
+    home = ha.metadata.annotations.get(HOME) or ha.namespace
+    await ctx.patch(ha, {"metadata": {"annotations": {HOME: home}}})
+    return home
 
 
 async def _refuse_second_agent(ha: InstanceHa, ctx: Context) -> None:

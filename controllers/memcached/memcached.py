@@ -1,7 +1,7 @@
 from collections.abc import Iterable
 
 from apis.memcached.v1beta1.memcached import Memcached
-from controllers.common.children import await_rollout
+from controllers.common.children import await_rollout, own_child
 from controllers.common.conditions import step
 from controllers.common.kinds import CONFIG_MAP, SECRET, SERVICE, STATEFUL_SET
 from controllers.common.pods import spread_over_nodes
@@ -55,7 +55,9 @@ class MemcachedController(TopologyUser[Memcached]):
         placement = await use_topology(memcached, ctx, objects.match_labels(memcached), apart)
 
         with step(ctx, "DeploymentReady"):
-            servers = await ctx.apply(objects.stateful_set(memcached, tls, placement, status.hash["input"]))
+            running = await own_child(memcached, ctx, STATEFUL_SET, memcached.name)
+            wanted = objects.stateful_set(memcached, tls, placement, status.hash["input"], running)
+            servers = await ctx.apply(wanted)
             status.ready_count = servers.get("status", {}).get("readyReplicas", 0)
             await_rollout(servers)
 

@@ -10,6 +10,7 @@ from kubewright import Json, to_json
 
 PLAIN_PORT, TLS_PORT = 11211, 11212
 _USER = 42457
+_UID_LABEL = "memcached/uid"
 _VERIFY_MODES = {"Request": 1, "Require": 2}
 
 # Listens on each address that the pod has: ::1 exists only where the kernel has IPv6.
@@ -80,7 +81,18 @@ def service(memcached: Memcached) -> Json:
     return SERVICE.new(memcached.name, labels=_labels(memcached), spec=spec)
 
 
-def stateful_set(memcached: Memcached, tls: TLSFiles, placement: Json, config_hash: str) -> Json:
+def _pod_labels(memcached: Memcached, running: Json | None) -> dict[str, str]:
+    """The pods keep the uid of the Memcached that made them, so that a successor empties no cache."""
+    labels = _labels(memcached)
+    if running:
+        present = running["spec"]["template"]["metadata"]["labels"]
+        labels[_UID_LABEL] = present.get(_UID_LABEL, labels[_UID_LABEL])
+    return labels
+
+
+def stateful_set(
+    memcached: Memcached, tls: TLSFiles, placement: Json, config_hash: str, running: Json | None
+) -> Json:
     spec = memcached.spec
     config = {
         "name": "config-data",
@@ -118,6 +130,6 @@ def stateful_set(memcached: Memcached, tls: TLSFiles, placement: Json, config_ha
             "serviceName": memcached.name,
             "replicas": spec.replicas,
             "selector": {"matchLabels": match_labels(memcached)},
-            "template": {"metadata": {"labels": _labels(memcached)}, "spec": pod},
+            "template": {"metadata": {"labels": _pod_labels(memcached, running)}, "spec": pod},
         },
     )

@@ -31,7 +31,9 @@ class BrokerController(OpenStackController[T]):
         return await Broker.of(obj.spec.rabbitmq_cluster_name, self._session, ctx)
 
     async def remaining_broker(self, obj: T, ctx: Context) -> Broker | None:
-        """For cleaning up: None if the cluster has gone, or is going."""
+        """For cleaning up: None on an orphan deletion, and if the cluster has gone or is going."""
+        if ctx.orphaning:
+            return None
         cluster = await ctx.get(RabbitMq, obj.spec.rabbitmq_cluster_name)
         return await self.broker(obj, ctx) if cluster and not cluster.metadata.deletion_timestamp else None
 

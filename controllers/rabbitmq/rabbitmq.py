@@ -78,8 +78,9 @@ class RabbitMqController(TopologyUser[RabbitMq]):
         await _complete(cluster, ctx)
 
     async def finalize(self, cluster: RabbitMq, ctx: Context) -> None:
-        """Spares the brokers from waiting for a quorum that is leaving too."""
-        if running := await _own_servers(cluster, ctx):
+        """Spares the brokers from waiting for a quorum that is leaving too. Orphaned ones are not leaving."""
+        running = None if ctx.orphaning else await _own_servers(cluster, ctx)
+        if running:
             for pod in await ctx.list(POD, labels={services.NAME_LABEL: cluster.name}):
                 if is_child_of(pod, running):
                     await ctx.patch(pod, {"metadata": {"labels": {servers.SKIP_CHECKS_LABEL: "true"}}})

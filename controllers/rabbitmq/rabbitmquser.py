@@ -26,7 +26,7 @@ from controllers.rabbitmq.dependant import (
 )
 from controllers.rabbitmq.holds import ORPHANED_LABEL, user_finalizer
 from controllers.rabbitmq.management import Broker
-from kubewright import Context, Json, Keep, Terminal, check_label_value
+from kubewright import Context, Json, Keep, Terminal, Waiting, check_label_value
 
 
 class RabbitMQUserController(BrokerController[RabbitMQUser]):
@@ -160,6 +160,8 @@ async def _withdraw(user: RabbitMQUser, namesakes: list[RabbitMQUser], vhost: st
 
 async def _free_vhosts(user: RabbitMQUser, ctx: Context, kept: str | None) -> None:
     """Goes by the finalizers, which every object with this username shares, and not by the status."""
+    if not await ctx.serves(RabbitMQVhost):  # unlike the list below, this wakes us when the kind is back
+        raise Waiting("the cluster does not serve RabbitMQVhost")
     finalizer, others = user_finalizer(user.username), await ctx.list(RabbitMQUser, watch=False)
     used = {kept} | {
         other.spec.vhost_ref

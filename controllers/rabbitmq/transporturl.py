@@ -16,6 +16,7 @@ from controllers.common.secrets import encoded, text_of
 from controllers.rabbitmq.management import authority_of, usable_cluster
 from controllers.rabbitmq.transport import secrets
 from controllers.rabbitmq.transport.accounts import Account, account_of, is_legacy, release_accounts
+from controllers.rabbitmq.transport.recovery import recover_status
 from kubewright import Context, Json, Waiting, now
 
 _QUEUE_TYPE_ANNOTATION = "rabbitmq.openstack.org/queuetype-hash"
@@ -40,6 +41,8 @@ class TransportURLController(OpenStackController[TransportURL]):
             except Waiting as cause:
                 raise Waiting(f"TransportURL in progress: {cause}") from None
             data = _content(cluster, administrator, account)
+            if not status.secret_name:
+                await recover_status(url, account, ctx)
             await secrets.label_published(url, ctx)
             await _announce_queue_type(url, cluster, ctx)
             await _publish(url, account, data, ctx)

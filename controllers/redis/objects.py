@@ -122,7 +122,16 @@ def _containers(redis: Redis, tls: TLSFiles, config_hash: str) -> list[Json]:
     ]
 
 
-def stateful_set(redis: Redis, tls: TLSFiles, placement: Json, config_hash: str) -> Json:
+def _pod_labels(redis: Redis, running: Json | None) -> dict[str, str]:
+    """A selector cannot change, so it keeps the uid and namespace of the Redis that made the StatefulSet."""
+    selector = running["spec"]["selector"].get("matchLabels", {}) if running else {}
+    return {key: selector.get(key, value) for key, value in _labels(redis).items()}
+
+
+def stateful_set(
+    redis: Redis, tls: TLSFiles, placement: Json, config_hash: str, running: Json | None
+) -> Json:
+    pod_labels = _pod_labels(redis, running)
     pod = {
         **pod_settings(account_name(redis), _USER, redis.spec.node_selector, placement),
         "containers": _containers(redis, tls, config_hash),
@@ -136,7 +145,7 @@ def stateful_set(redis: Redis, tls: TLSFiles, placement: Json, config_hash: str)
     spec = {
         "serviceName": set_name(redis),
         "replicas": redis.spec.replicas,
-        "selector": {"matchLabels": _labels(redis)},
-        "template": {"metadata": {"labels": _labels(redis)}, "spec": pod},
+        "selector": {"matchLabels": pod_labels},
+        "template": {"metadata": {"labels": pod_labels}, "spec": pod},
     }
     return STATEFUL_SET.new(set_name(redis), labels=_labels(redis), spec=spec)

@@ -1,6 +1,6 @@
 from apis.redis.v1beta1.redis import Redis
 from apis.topology.v1beta1.topology import Topology
-from controllers.common.children import await_rollout
+from controllers.common.children import await_rollout, own_child
 from controllers.common.conditions import step
 from controllers.common.kinds import CONFIG_MAP, DISRUPTION_BUDGET, POD, SECRET, SERVICE, STATEFUL_SET
 from controllers.common.rbac import RBAC_CONDITIONS, RBAC_KINDS, USE_NONROOT_SCC, apply_rbac
@@ -73,4 +73,5 @@ class RedisController(TopologyUser[Redis]):
         with step(ctx, "DeploymentReady"):
             if redis.spec.replicas > 1:
                 await ctx.apply(objects.disruption_budget(redis))
-            return await ctx.apply(objects.stateful_set(redis, tls, placement, status.hash["input"]))
+            running = await own_child(redis, ctx, STATEFUL_SET, objects.set_name(redis))
+            return await ctx.apply(objects.stateful_set(redis, tls, placement, status.hash["input"], running))

@@ -6,6 +6,7 @@ from apis.rabbitmq.v1beta1.transporturl import CONSUMER_PREFIX
 from kubewright import Kind, Review, Webhook, check_dns_subdomain, secret_data
 
 _SECRET = Kind("v1", "Secret")
+_FINALIZER = "rabbitmquser.openstack.org/finalizer"
 
 
 class RabbitMQUserWebhook(Webhook[RabbitMQUser]):
@@ -34,6 +35,11 @@ class RabbitMQUserWebhook(Webhook[RabbitMQUser]):
                 return
 
 
+def _is_being_restored(user: RabbitMQUser, old: RabbitMQUser | None) -> bool:
+    """A new object with the controller's finalizer is from a backup. Its Secret and vhost may come later."""
+    return old is None and _FINALIZER in user.metadata.finalizers
+
+
 async def _read(name: str, review: Review) -> dict[str, bytes] | None:
     secret = None if check_dns_subdomain(name) else await review.get(_SECRET, name, live=True)
     return None if secret is None else secret_data(secret)
@@ -43,7 +49,7 @@ async def _credentials(user: RabbitMQUser, old: RabbitMQUser | None, review: Rev
     spec = user.spec
     if spec.secret == user.generated_secret:
         return review.invalid("spec.secret", f"{spec.secret} is the name of the generated Secret")
-    if spec.secret and not user.metadata.deletion_timestamp:
+    if spec.secret and not user.metadata.deletion_timestamp and not _is_being_restored(user, old):
         if (data := await _read(spec.secret, review)) is None:
             return review.invalid("spec.secret", f"Secret {spec.secret} does not exist")
         for field in CredentialSelectors.model_fields:
@@ -73,7 +79,7 @@ async def _patterns(user: RabbitMQUser, old: RabbitMQUser | None, review: Review
 
 
 async def _vhost(user: RabbitMQUser, old: RabbitMQUser | None, review: Review) -> None:
-    if not (name := user.spec.vhost_ref) or user.metadata.deletion_timestamp:
+    if not (name := user.spec.vhost_ref) or user.metadata.deletion_timestamp or _is_being_restored(user, old):
         return
     if check_dns_subdomain(name) or not await review.get(RabbitMQVhost, name, live=True):
         review.invalid("spec.vhostRef", f"RabbitMQVhost {name} does not exist")

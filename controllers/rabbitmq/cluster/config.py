@@ -42,7 +42,14 @@ def default_user(cluster: RabbitMq, secret: Json) -> dict[str, str]:
     if cluster.config_version < (4,):
         lines["default_user_tags.administrator"] = "true"
     address = {"host": f"{cluster.name}.{cluster.namespace}.svc", "port": str(amqp_port(cluster))}
+    if _is_from_another_namespace(cluster, secret):  # then these lead to the original's brokers
+        address |= {key: "" for key in ("management-host", "management-port") if key in secret["data"]}
     return values | address | {"default_user.conf": conf or _conf(lines)}
+
+
+def _is_from_another_namespace(cluster: RabbitMq, secret: Json) -> bool:
+    match = re.fullmatch(rf"{re.escape(cluster.name)}\.([^.]+)\.svc", text_of(secret, "host", ""))
+    return match is not None and match[1] != cluster.namespace
 
 
 def config_maps(cluster: RabbitMq, platform: Platform) -> list[Json]:

@@ -9,6 +9,7 @@ from controllers.common.kinds import SECRET
 from controllers.common.nodesets import secret_hash
 from kubewright import Context, Failure, Json, Keep, is_child_of
 
+_LABEL = "transporturl/uid"
 _PROTECTION = "openstack.org/transport-secret-protection"
 _CONSUMER = re.compile(r"openstack\.org/.*-transport-consumer")
 
@@ -18,7 +19,7 @@ def fixed_name(url: TransportURL) -> str:
 
 
 def _labels(url: TransportURL) -> dict[str, str]:
-    return {"transporturl/uid": url.metadata.uid}
+    return {_LABEL: url.metadata.uid}
 
 
 def is_consumed(secret: Json | None) -> bool:
@@ -51,6 +52,8 @@ async def write_immutable(url: TransportURL, data: Json, ctx: Context) -> str:
             and is_child_of(found, url)
             and "deletionTimestamp" not in found["metadata"]
         ):
+            if not found["metadata"].get("ownerReferences"):
+                await take_up(found, ctx)
             return name
     raise Failure(f"every name for a new Secret that starts with {prefix} is taken")
 
@@ -60,6 +63,23 @@ async def label_published(url: TransportURL, ctx: Context) -> None:
     for name in (url.status.secret_name, url.status.previous_secret_name):
         if secret := await own_child(url, ctx, SECRET, name):
             await ctx.patch(secret, {"metadata": {"labels": _labels(url)}})
+
+
+async def own_secrets(url: TransportURL, ctx: Context) -> list[Json]:
+    """Also those of a predecessor, which have its uid in their label."""
+    found = await ctx.list(SECRET, labels=_LABEL, live=True, watch=False)
+    return [each for each in found if is_child_of(each, url) or _is_labelled_for(each, url)]
+
+
+def _is_labelled_for(secret: Json, url: TransportURL) -> bool:
+    return bool(secret["metadata"]["labels"][_LABEL] == url.metadata.uid)
+
+
+async def take_up(secret: Json, ctx: Context) -> None:
+    """Become the owner of a predecessor's Secret, and leave its content as it is."""
+    secret = await ctx.apply(SECRET.new(secret["metadata"]["name"]), once=True, keep=Keep.WITH_OWNER)
+    if secret.get("immutable"):
+        await ctx.add_finalizer(secret, _PROTECTION)
 
 
 async def collect(url: TransportURL, ctx: Context, kept: Collection[str]) -> None:
@@ -73,6 +93,5 @@ async def collect(url: TransportURL, ctx: Context, kept: Collection[str]) -> Non
 async def unprotect(url: TransportURL, ctx: Context) -> None:
     """Leave every Secret to the garbage collector."""
     await label_published(url, ctx)
-    for secret in await ctx.list(SECRET, labels=_labels(url), live=True, watch=False):
-        if is_child_of(secret, url):
-            await ctx.remove_finalizer(secret, _PROTECTION)
+    for secret in await own_secrets(url, ctx):
+        await ctx.remove_finalizer(secret, _PROTECTION)

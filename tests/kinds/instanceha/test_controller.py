@@ -6,10 +6,10 @@ import pytest
 
 from controllers.common.kinds import ATTACHMENT, CONFIG_MAP, DEPLOYMENT, SECRET
 from controllers.common.nodesets import NODE_SET, secret_hash
-from controllers.instanceha.instanceha import InstanceHaController
+from controllers.instanceha.instanceha import HOME, InstanceHaController
 from controllers.instanceha.keys import ROTATE
 from kubewright import secret_data
-from kubewright.testing import condition, eventually, run_pass
+from kubewright.testing import condition, eventually, is_ready, run_pass
 from tests.in_memory import assert_accepted
 from tests.kinds.instanceha.objects import INPUTS, instance_ha
 from tests.support import env, open_crd, owned_by, pod_spec, reference_objects, secret
@@ -164,3 +164,11 @@ def test_crash_sweep(sweep):
         return condition(obj)["status"] == "True" and ROTATE not in obj["metadata"].get("annotations", ())
 
     sweep(instance_ha(), given=INPUTS, edit={"metadata": {"annotations": {ROTATE: "now"}}}, settled=settled)
+
+
+def test_life_cycle_sweep(life_cycle):
+    def settled(obj):
+        is_a_copy = obj["metadata"].get("annotations", {}).get(HOME) != obj["metadata"]["namespace"]
+        return "this is a copy" in condition(obj)["message"] if is_a_copy else is_ready(obj)
+
+    life_cycle(instance_ha(), given=INPUTS, edit={"spec": {"instanceHaKdumpPort": 7500}}, settled=settled)

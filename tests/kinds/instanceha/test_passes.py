@@ -4,7 +4,7 @@ import json
 
 from controllers.common.kinds import ATTACHMENT, CONFIG_MAP, POD, SCC
 from controllers.common.nodesets import NODE_SET, secret_hash
-from controllers.instanceha.instanceha import InstanceHaController
+from controllers.instanceha.instanceha import HOME, InstanceHaController
 from controllers.instanceha.keys import ROTATE
 from kubewright import secret_data
 from kubewright.testing import condition, is_ready, run_pass
@@ -145,3 +145,19 @@ async def test_further_networks_need_their_definitions_and_then_an_address():
     reported = {"k8s.v1.cni.cncf.io/network-status": json.dumps([{"name": network, "ips": ["192.0.2.5"]}])}
     result = await ready(result, POD.new("ha-1", labels=template["labels"], annotations=reported))
     assert result.status["networkAttachments"] == {network: ["192.0.2.5"]}
+
+
+async def test_a_copy_in_another_namespace_fences_nothing_until_it_is_told_to():
+    original = await ready(instance_ha())
+    assert original.obj["metadata"]["annotations"][HOME] == "default"
+    assert env(original.get("Deployment", "ha"))["INSTANCEHA_DISABLED"] == "False"
+
+    restored = instance_ha()
+    restored["metadata"]["annotations"] = {HOME: "production"}
+    copy = await deploy(restored, *INPUTS)
+    assert env(copy.get("Deployment", "ha"))["INSTANCEHA_DISABLED"] == "True"
+    assert not is_ready(copy.obj)
+    assert "copy from namespace production" in condition(copy.obj)["message"]
+
+    del copy.obj["metadata"]["annotations"][HOME]
+    assert env((await ready(copy)).get("Deployment", "ha"))["INSTANCEHA_DISABLED"] == "False"

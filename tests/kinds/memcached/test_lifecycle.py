@@ -101,3 +101,14 @@ def test_crash_sweep(sweep):
 def test_life_cycle_sweep(life_cycle):
     obj = memcached(tls={"secretName": "cert"})
     life_cycle(obj, given=[secret("cert", CERTIFICATE)], edit={"spec": {"replicas": 2}})
+
+
+def test_a_successor_restarts_no_orphaned_pod(kube, manager):
+    name = kube.create(memcached())["metadata"]["name"]
+    kube.wait("Memcached", name)
+    (before,) = kube.list("StatefulSet")
+    kube.delete("Memcached", name, propagationPolicy="Orphan", wait=True)
+    kube.create(memcached())
+    kube.wait("Memcached", name)
+    (after,) = kube.list("StatefulSet")
+    assert (after["metadata"]["uid"], after["spec"]) == (before["metadata"]["uid"], before["spec"])

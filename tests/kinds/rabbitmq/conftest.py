@@ -1,3 +1,4 @@
+import socket
 from contextlib import ExitStack
 
 import pytest
@@ -5,6 +6,7 @@ import pytest
 from dev.rabbitmq import Management
 from tests.kinds.rabbitmq.helpers import rabbitmq, ready_status
 from tests.kinds.rabbitmq.world import World
+from tests.support import secret
 
 
 @pytest.fixture
@@ -54,5 +56,32 @@ def sweep_with_broker(sweep):
 
         sweep(obj, given=set_up, outside=outside, timeout=60, **arguments)
 
+    with ExitStack() as stack:
+        yield run
+
+
+@pytest.fixture
+def life_cycle_with_broker(life_cycle, monkeypatch):
+    """The life-cycle sweep with a RabbitMq. Its Service leads to a management API for each namespace."""
+    brokers, resolve = {}, socket.getaddrinfo
+
+    def broker_in(namespace):
+        if namespace not in brokers:
+            brokers.setdefault(namespace, stack.enter_context(Management()))
+        return brokers[namespace]
+
+    def resolve_services(host, port, *rest, **options):
+        if isinstance(host, str) and host.endswith(".svc"):
+            host, port = "127.0.0.1", broker_in(host.split(".")[1]).server_port
+        return resolve(host, port, *rest, **options)
+
+    def outside(namespace):
+        return {" ".join(path): body for path, body in broker_in(namespace).objects.items()}
+
+    def run(obj, given=(), **arguments):
+        account = secret("rabbitmq-default-user", {"password": "stand-in"})
+        life_cycle(obj, given=[account, rabbitmq(), *given], outside=outside, **arguments)
+
+    monkeypatch.setattr(socket, "getaddrinfo", resolve_services)
     with ExitStack() as stack:
         yield run

@@ -87,3 +87,15 @@ def test_a_pause_holds_back_edits_and_deletion_and_claims_outlive_it(kube, manag
 def test_crash_sweep(sweep):
     edit = {"spec": {"tls": {"secretName": "c"}, "podOverride": {"services": [{}]}}}
     sweep(rabbitmq(), given=[secret("c", CERTIFICATE)], edit=edit, timeout=60)
+
+
+def test_life_cycle_sweep(life_cycle):
+    obj = rabbitmq(tls={"secretName": "c"}, podOverride={"services": [{}]})
+    life_cycle(obj, given=[secret("c", CERTIFICATE)], edit={"spec": {"terminationGracePeriodSeconds": 90}})
+
+
+def test_orphaned_brokers_keep_their_pre_stop_checks(kube, manager):
+    kube.create(rabbitmq())
+    kube.wait("RabbitMq", "rabbitmq")
+    kube.delete("RabbitMq", "rabbitmq", propagationPolicy="Orphan", wait=True)
+    assert "skipPreStopChecks" not in kube.get("Pod", "rabbitmq-server-0")["metadata"]["labels"]

@@ -133,3 +133,18 @@ def test_user_crash_sweep(sweep_with_broker):
 @pytest.mark.controllers(*CONTROLLERS)
 def test_policy_crash_sweep(sweep_with_broker):
     sweep_with_broker(policy("p"), [vhost("v", name="v")], edit={"spec": {"vhostRef": "v"}})
+
+
+@pytest.mark.controllers(*CONTROLLERS)
+def test_vhost_life_cycle_sweep(life_cycle_with_broker):
+    life_cycle_with_broker(vhost("v", name="v"))
+
+
+@pytest.mark.controllers(*CONTROLLERS)
+def test_user_life_cycle_sweep(life_cycle_with_broker):
+    life_cycle_with_broker(user("bob", vhostRef="v"), [vhost("v", name="v")], edit={"spec": {"vhostRef": ""}})
+
+
+@pytest.mark.controllers(*CONTROLLERS)
+def test_policy_life_cycle_sweep(life_cycle_with_broker):
+    life_cycle_with_broker(policy("p", vhostRef="v"), [vhost("v", name="v")], edit={"spec": {"priority": 3}})

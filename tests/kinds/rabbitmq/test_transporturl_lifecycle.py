@@ -112,3 +112,9 @@ def test_a_rebuilt_cluster_gets_its_shared_objects_again(kube, broker):
 
 def test_crash_sweep(sweep_with_broker):
     sweep_with_broker(transport("t", username="nova", vhost="nova"), edit={"spec": {"username": "nova2"}})
+
+
+def test_life_cycle_sweep(life_cycle_with_broker):
+    life_cycle_with_broker(
+        transport("t", username="nova", vhost="nova"), edit={"spec": {"username": "nova2"}}
+    )

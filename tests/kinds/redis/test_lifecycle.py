@@ -100,3 +100,18 @@ async def test_upstream_samples_are_accepted_and_carried_out(kube):
 
 def test_crash_sweep(sweep):
     sweep(redis(), given=[secret("cert", CERTIFICATE)], edit={"spec": {"tls": {"secretName": "cert"}}})
+
+
+def test_life_cycle_sweep(life_cycle):
+    life_cycle(redis(), given=[secret("cert", CERTIFICATE)], edit={"spec": {"tls": {"secretName": "cert"}}})
+
+
+def test_a_successor_restarts_no_orphaned_pod(kube, manager):
+    name = kube.create(redis())["metadata"]["name"]
+    kube.wait("Redis", name)
+    (before,) = kube.list("StatefulSet")
+    kube.delete("Redis", name, propagationPolicy="Orphan", wait=True)
+    kube.create(redis())
+    kube.wait("Redis", name)
+    (after,) = kube.list("StatefulSet")
+    assert (after["metadata"]["uid"], after["spec"]) == (before["metadata"]["uid"], before["spec"])

@@ -1,5 +1,6 @@
 """The rules for a Topology's consumers, in memory, with Memcached as the consumer."""
 
+from apis.topology.v1beta1.topology import Topology
 from controllers.memcached.memcached import MemcachedController
 from kubewright.testing import condition, run_pass
 from tests.kinds.memcached.helpers import ready
@@ -70,3 +71,11 @@ async def test_a_topology_that_is_being_deleted_serves_its_consumers_and_takes_n
     assert placement(result) == {"affinity": AFFINITY}
     late = await run_pass(MemcachedController, memcached("late", "a"), given=result.objects)
     assert_refused(late, "is being deleted")
+
+
+async def test_a_deletion_waits_while_the_held_topology_is_not_served():
+    result = await ready(memcached("mc", "a"), topology("a", affinity=AFFINITY))
+    result.obj["metadata"]["deletionTimestamp"] = "2024-01-01T00:00:00Z"
+    waiting = await run_pass(MemcachedController, result.obj, unserved=[Topology])
+    assert waiting.outcome.state == "waiting"
+    assert waiting.obj["metadata"]["finalizers"] == ["openstack.org/memcached"]

@@ -47,3 +47,16 @@ def test_a_topology_wakes_and_lists_its_consumers_and_stays_until_the_last_has_g
 def test_crash_sweep_of_a_consumer(sweep):
     given = [topology("a", affinity=AFFINITY), topology("b", topologySpreadConstraints=[ZONES])]
     sweep(memcached("mc", "a"), given=given, edit={"spec": {"topologyRef": {"name": "b"}}})
+
+
+def test_life_cycle_sweep(life_cycle):
+    life_cycle(
+        topology("a", affinity=AFFINITY),
+        edit={"spec": {"topologySpreadConstraints": [ZONES]}},
+        settled=lambda obj: not obj.get("status", {}).get("consumers"),  # it has no conditions
+    )
+
+
+def test_life_cycle_sweep_of_a_consumer(life_cycle):
+    given = [topology("a", affinity=AFFINITY), topology("b", topologySpreadConstraints=[ZONES])]
+    life_cycle(memcached("mc", "a"), given=given, edit={"spec": {"topologyRef": {"name": "b"}}})
