@@ -30,7 +30,7 @@ from kubewright.controller.outcome import (
     outcomes_of,
     severity,
 )
-from kubewright.controller.primary import Primary
+from kubewright.controller.primary import Primary, without_notes
 from kubewright.controller.status import Status
 from kubewright.controller.writes import Patch, guard_for
 from kubewright.guard import Seconds, guarded, seconds_of, text_of
@@ -54,7 +54,7 @@ async def time_limit(allowed: Seconds | None, what: str) -> AsyncIterator[None]:
     try:
         async with asyncio.timeout(seconds) as limit:
             yield
-    except TimeoutError:
+    except (TimeoutError, asyncio.CancelledError):  # after a failed TaskGroup, Python 3.11 gives the second
         if not limit.expired():
             raise
         raise Failure(f"{what} did not finish in {seconds:g} s", reason="TimedOut") from None
@@ -68,8 +68,6 @@ class Context(Reader):
 
     log: structlog.typing.FilteringBoundLogger = structlog.get_logger()
     """Its lines carry the controller, the object, the reconcile's id and its trigger."""
-    orphaning: bool = False
-    """In `finalize`: whether the deletion has `--cascade=orphan`, so that the children must stay."""
 
     def __init__(
         self,
@@ -90,6 +88,11 @@ class Context(Reader):
         self._status = status
         self._children = children
         self._send_event = send_event
+
+    @property
+    def orphaning(self) -> bool:
+        """In `finalize`: whether the deletion has `--cascade=orphan`, so that the children must stay."""
+        return self._primary.orphaning
 
     @overload
     async def require(self, kind: type[ModelT], name: str, *, namespace: str | None = ...) -> ModelT: ...
@@ -218,7 +221,9 @@ class Context(Reader):
         write = Patch(
             kind, key_of(current), patch, guard_for(current, if_unchanged=if_unchanged or is_primary)
         )
-        live = await self._children.damper.send(self._executor, write, current)
+        live = await self._children.damper.send(self._executor, write, current, is_primary=is_primary)
+        if live is current:  # held back
+            return obj
         if is_primary:
             primary.raw = to_json(live)
         status = to_json(live.get("status"))
@@ -300,7 +305,8 @@ class Context(Reader):
         self._check_in_use()
         record = self._record
         record.entered_parts[name] = record.entered_parts.get(name, 0) + 1
-        token = _PART.set(name if record.entered_parts[name] == 1 else name + AGAIN)
+        is_plain = record.entered_parts[name] == 1 and not _PART.get()
+        token = _PART.set(name if is_plain else name + AGAIN)
         try:
             with guarded():
                 async with time_limit(timeout, name):
@@ -331,6 +337,10 @@ class Context(Reader):
     def _place(self, kind: Kind, namespace: str | None) -> str:
         self._check_in_use()  # every read comes by here
         return super()._place(kind, namespace)
+
+    def _parse(self, form: KindLike, obj: Json) -> Any:
+        self._record.read_uids.add(obj["metadata"].get("uid", ""))
+        return super()._parse(form, without_notes(obj))
 
     def _left_out(self, what: str) -> None:
         self._record.unreadable.append(what)

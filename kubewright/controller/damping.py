@@ -1,5 +1,6 @@
-"""Slows down a write that has to be made again and again, and says why it has to."""
+"""Slows down a write that has to be made again and again."""
 
+import re
 import time
 from collections import OrderedDict
 from collections.abc import Hashable
@@ -9,23 +10,27 @@ import orjson
 from prometheus_client import Counter
 
 from kubewright.cache.entry import OWNERS_ANNOTATION
-from kubewright.cache.origin import is_our_entry
-from kubewright.controller.children.fields import Difference, covers, differences, rival_entries, show
+from kubewright.controller import complaints
+from kubewright.controller.children.fields import show
 from kubewright.controller.executor import Executor
-from kubewright.controller.marks import APPLIED, MARK_ANNOTATIONS, annotations_of
-from kubewright.controller.outcome import Failure
-from kubewright.controller.writes import Apply, Create, Patch
+from kubewright.controller.marks import APPLIED, annotations_of
+from kubewright.controller.outcome import Failure, Outcome
+from kubewright.controller.record import PassRecord
+from kubewright.controller.writes import IF_ABSENT, Apply, Create, Delete, Patch
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
 from kubewright.model.objects import Key, describe
 
 _DAMPED = Counter("kubewright_damped_writes", "Writes held back, since they never last.", ["controller"])
 
-FREE_REPEATS = 4
+# Each repeat adds to a score. One that may well be intended adds little, so about 40 of those are free.
+_SUSPECT, _PLAUSIBLE, _FREE_SCORE = 10, 1, 40
 FIRST_HOLD, LONGEST_HOLD = 1.0, 300.0
-# A write continues a streak if it comes within this many seconds of the end of the last hold.
+# A write continues a streak if it comes within this many seconds of the last one, or of the end of its hold.
 _FIGHT_WINDOW, _CHURN_WINDOW = 60.0, 5.0
+_TIMERS = ("requeue", "resync", "start")
 _REMEMBERED = 2048
+_ANY_NAME = ("", "")
 
 
 @dataclass(slots=True)
@@ -35,12 +40,24 @@ class _Streak:
     content: int = 0
     """A hash of the last one."""
     version: str = ""
-    """The resourceVersion that it made."""
-    repeats: int = 0
+    """The resourceVersion that it made. Empty before the first."""
     repaired: tuple[int, ...] = ()
     """A hash of each set of fields that has been put right."""
+    score: int = 0
+    hold: float = 0
     held_until: float = 0
     complaint: str = ""
+
+    def seconds_left(self) -> float:
+        return self.held_until - time.monotonic()
+
+    def count(self, score: int) -> None:
+        """A write has just been made."""
+        self.score += score
+        self.held_until = max(self.held_until, time.monotonic())
+        if score and self.score >= _FREE_SCORE:
+            self.hold = min(2 * self.hold or FIRST_HOLD, LONGEST_HOLD)
+            self.held_until = time.monotonic() + self.hold
 
 
 class Damper:
@@ -50,7 +67,7 @@ class Damper:
     - Churn: a write differs from the last one, although all that has happened is the echo of that one.
 
     The first repeats go out at once. Then each must wait twice as long as the last, and a pass that wants
-    it sooner fails with the reason `Contested`. A write that follows from new input is never held.
+    it sooner fails with the reason `Contested`. Content that follows from new input is never held.
     """
 
     def __init__(self, controller: str) -> None:
@@ -58,72 +75,122 @@ class Damper:
         self._damped = _DAMPED.labels(controller)
         self._streaks: OrderedDict[Hashable, _Streak] = OrderedDict()
 
-    async def send(self, executor: Executor, write: Apply | Create | Patch, live: Json | None) -> Json:
-        """`live` is the object that the write is to change, or None if it is to make one."""
-        wanted = write.patch if isinstance(write, Patch) else write.body
-        target = _target(executor, write.kind, write.key, _shape(wanted) if isinstance(write, Patch) else ())
-        content = _content_hash(write, wanted)
-        streak = self._continued(target, content, executor, live) or _Streak(content=content)
-        is_fight = bool(streak.version) and content == streak.content
-        repaired = hash(tuple(show(each.path) for each in _changes(wanted, live))) if is_fight else 0
-        # Drift in other fields than before is not yet a fight.
-        is_repeat = bool(streak.version) and (not is_fight or repaired in streak.repaired)
+    async def send(
+        self,
+        executor: Executor,
+        write: Apply | Create | Patch,
+        live: Json | None,
+        *,
+        is_primary: bool = False,
+    ) -> Json:
+        """`live` is the object that the write is to change, or None if it is to make one.
 
-        left = streak.held_until - time.monotonic()
-        if is_repeat and left > 0:
-            self._damped.inc()
-            raise Failure(streak.complaint, reason="Contested", retry_after=left)
-        starts_hold = is_repeat and streak.repeats + 1 >= FREE_REPEATS
-        if starts_hold:  # before the write, which takes the field from its rival
-            streak.complaint = await _explain(executor, write, wanted, is_fight=is_fight)
+        A repair that is held back returns `live`, and the pass goes on as if the rival had just struck again.
+        """
+        record = executor.record
+        wanted = write.patch if isinstance(write, Patch) else write.body
+        target = _target(record, write.kind, write.key, _shape(wanted) if isinstance(write, Patch) else ())
+        content = _content_hash(write, wanted)
+        streak = self._continued(target, content, record, live) or _Streak()
+        is_fight = bool(streak.version) and content == streak.content
+        repaired = score = 0
+        if is_fight:
+            repaired = hash(tuple(show(each.path) for each in complaints.changes_of(wanted, live)))
+            if repaired in streak.repaired:  # drift in other fields than before is not yet a fight
+                # On its own object, a controller may be answering a person's request each time.
+                score = _PLAUSIBLE if is_primary else _SUSPECT
+        elif streak.version:
+            score = _PLAUSIBLE if _changes_only_counts(wanted, live) else _SUSPECT
+        elif live is None:
+            self._hold_new_names(record, write.kind)
+
+        if score and streak.seconds_left() > 0:
+            if live is not None and is_fight:
+                record.part_problems.append(Outcome.of(self._refusal(streak), record.redactor))
+                return live
+            # The pass cannot go on without this child, and what else it has to do must not wait for that.
+            if not (isinstance(write, Apply) and record.has_new_input(self._controller)):
+                raise self._refusal(streak)
+        if score and streak.score + score >= _FREE_SCORE:
+            # Before the write, which takes the field from its rival. The cache has no managedFields.
+            present = await executor.cache.client.get(write.kind, write.key)
+            explain = complaints.about_a_fight if is_fight else complaints.about_churn
+            streak.complaint = explain(describe(write.kind, write.key), wanted, present)
 
         reply = await executor.send(write)
         if streak.version and live and _without_bookkeeping(reply) == _without_bookkeeping(live):
             return reply  # it changed nothing, so it undid nobody's work
         streak.content, streak.version = content, reply["metadata"]["resourceVersion"]
-        streak.held_until = max(streak.held_until, time.monotonic())
-        if is_repeat:
-            streak.repeats += 1
-        elif is_fight:
+        if is_fight and not score:
             streak.repaired = (*streak.repaired[-15:], repaired)
-        if starts_hold:
-            doublings = min(streak.repeats - FREE_REPEATS, 16)
-            streak.held_until += min(FIRST_HOLD * 2**doublings, LONGEST_HOLD)
+        streak.count(score)
         self._keep(target, streak)
         return reply
 
     def forget(self, executor: Executor, kind: Kind, key: Key) -> None:
         """The controller itself is deleting the object, so to make it again is no repeat."""
-        self._streaks.pop(_target(executor, kind, key, ()), None)
+        self._streaks.pop(_target(executor.record, kind, key), None)
+
+    def note_pruning(self, executor: Executor) -> None:
+        """Churn may also be in a name: each pass makes a child, and prunes that of the pass before."""
+        record = executor.record
+        deleted = {write.kind for write in record.writes if isinstance(write, Delete)}
+        made = {
+            write.kind for write in record.writes if isinstance(write, Apply) and write.guard is IF_ABSENT
+        }
+        for kind in deleted & made:
+            target = _target(record, kind, _ANY_NAME)
+            streak = self._streaks.get(target)
+            if streak is None or not self._may_be_churn(streak, record):
+                streak = _Streak(complaint=complaints.about_names(kind))
+            streak.count(_PLAUSIBLE)
+            self._keep(target, streak)
+
+    def _hold_new_names(self, record: PassRecord, kind: Kind) -> None:
+        streak = self._streaks.get(_target(record, kind, _ANY_NAME))
+        if streak and streak.seconds_left() > 0 and self._may_be_churn(streak, record):
+            raise self._refusal(streak)
+
+    def _refusal(self, streak: _Streak) -> Failure:
+        self._damped.inc()
+        return Failure(streak.complaint, reason="Contested", retry_after=streak.seconds_left())
 
     def _continued(
-        self, target: Hashable, content: int, executor: Executor, live: Json | None
+        self, target: Hashable, content: int, record: PassRecord, live: Json | None
     ) -> _Streak | None:
         streak = self._streaks.get(target)
         if streak is None:
             return None
-        quiet_for = time.monotonic() - streak.held_until
         if content == streak.content:
-            return streak if quiet_for < _FIGHT_WINDOW else None
+            return streak if -streak.seconds_left() < _FIGHT_WINDOW else None
         has_echoed = live is None or live["metadata"]["resourceVersion"] != streak.version
-        if quiet_for >= _CHURN_WINDOW or executor.record.has_new_input(self._controller):
-            return None
-        return streak if has_echoed or streak.repeats else None
+        return streak if (has_echoed or streak.score) and self._may_be_churn(streak, record) else None
+
+    def _may_be_churn(self, streak: _Streak, record: PassRecord) -> bool:
+        if record.trigger in _TIMERS and not streak.hold:  # it polls, and the outside may have changed
+            return False
+        return -streak.seconds_left() < _CHURN_WINDOW and not record.has_new_input(self._controller)
 
     def _keep(self, target: Hashable, streak: _Streak) -> None:
         self._streaks[target] = streak
         self._streaks.move_to_end(target)
-        if len(self._streaks) > _REMEMBERED:
-            oldest, its_streak = self._streaks.popitem(last=False)
-            is_held = its_streak.held_until > time.monotonic()
-            if (
-                is_held and len(self._streaks) < 4 * _REMEMBERED
-            ):  # a burst of other writes must not end a hold
-                self._streaks[oldest] = its_streak
+        if len(self._streaks) <= _REMEMBERED:
+            return
+        oldest, its_streak = self._streaks.popitem(last=False)
+        # A burst of other writes must not end a hold.
+        if its_streak.seconds_left() > 0 and len(self._streaks) < 4 * _REMEMBERED:
+            self._streaks[oldest] = its_streak
 
 
-def _target(executor: Executor, kind: Kind, key: Key, shape: Hashable) -> Hashable:
-    return hash((executor.record.key, kind, key, shape))
+def _target(record: PassRecord, kind: Kind, key: Key, shape: Hashable = ()) -> Hashable:
+    return hash((record.key, kind, key, shape))
+
+
+def _changes_only_counts(wanted: Json, live: Json | None) -> bool:
+    """Whether just small numbers or switches change, as in a rollout. A time or a random value is neither."""
+    changes = [each for each in complaints.changes_of(wanted, live) if not complaints.is_a_mark(each)]
+    values = [str(each.wanted) for each in changes if each.wanted not in ({}, [])]
+    return bool(values) and all(re.fullmatch(r"\d{1,5}|True|False", value) for value in values)
 
 
 def _shape(patch: object) -> Hashable:
@@ -142,43 +209,3 @@ def _content_hash(write: Apply | Create | Patch, wanted: Json) -> int:
 
 def _without_bookkeeping(obj: Json) -> Json:
     return obj | {"metadata": obj["metadata"] | {"managedFields": None, "resourceVersion": None}}
-
-
-def _changes(wanted: Json, live: Json | None) -> list[Difference]:
-    """What a write would change, our own marks last."""
-    found = differences(wanted, live) if live else ()
-    return sorted(found, key=lambda each: show(each.path).endswith(MARK_ANNOTATIONS))
-
-
-async def _explain(executor: Executor, write: Apply | Create | Patch, wanted: Json, *, is_fight: bool) -> str:
-    """Name the object, the field and the rival, but no value: it may be a secret."""
-    name = describe(write.kind, write.key)
-    live = await executor.cache.client.get(write.kind, write.key)  # the cache has no managedFields
-    if live is None and is_fight:
-        return f"{name} is deleted as often as it is made, so it is made less and less often"
-    changes = _changes(wanted, live)
-    if not is_fight or live is None:
-        fields = [show(each.path) for each in changes if each.wanted] or ["its content"]
-        return (
-            f"{name}: {fields[0]} differs in each pass, with no new input, so it is written less and less "
-            "often; a builder must not use the clock or a random value"
-        )
-
-    ours = [
-        entry.get("fieldsV1", {})
-        for entry in live["metadata"].get("managedFields", ())
-        if is_our_entry(entry)
-    ]
-    taken = [each.path for each in changes if not any(covers(fields, each.path) for fields in ours)]
-    paths, rivals = taken or [each.path for each in changes], rival_entries(live)
-    for path in paths:
-        for entry in rivals:
-            if covers(entry.get("fieldsV1", {}), path):
-                return _fight(name, show(path), f'the field manager "{entry["manager"]}"')
-    # Nobody owns a field that was removed.
-    rival = f'another writer (the last was "{rivals[0]["manager"]}")' if rivals else "another writer"
-    return _fight(name, show(paths[0]) if paths else "a field", rival)
-
-
-def _fight(name: str, field: str, rival: str) -> str:
-    return f"{name}: {rival} keeps changing {field}, so it is repaired less and less often"

@@ -4,7 +4,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from kubewright.cache.entry import OWNERS_ANNOTATION
-from kubewright.cache.origin import WRITTEN_ON, stamp_on
+from kubewright.cache.origin import WRITTEN_ON, Origin, stamp_on
 from kubewright.model.base import Json
 from kubewright.model.objects import Object, key_of, metadata_of
 
@@ -13,7 +13,7 @@ KEEP = "kubewright.io/keep"
 ADOPTED = "kubewright.io/adopted"
 MARK_ANNOTATIONS = (APPLIED, KEEP, OWNERS_ANNOTATION, ADOPTED, WRITTEN_ON)
 AGAIN = "+"
-"""Ends the part in a child's mark if the pass had entered that part before."""
+"""Ends the part in a child's mark if the pass had entered that part before, or was within another."""
 
 
 class Keep(StrEnum):
@@ -45,7 +45,7 @@ class Owner(NamedTuple):
 
     @property
     def is_handover(self) -> bool:
-        """A mark without a uid is a person's way to give an object to the owner of that name."""
+        """A mark without a uid gives the object to the owner of that name, whichever that is."""
         return not self.uid
 
     def is_same(self, other: "Owner") -> bool:
@@ -67,6 +67,21 @@ def owners_of(obj: Json) -> list[Owner]:
         if len(fields) == len(Owner._fields):
             owners.append(Owner(*fields))
     return owners
+
+
+def sharers_of(obj: Json, origin: Origin) -> list[Owner]:
+    """The owners of a shared object. A restored one is handed to them, as they may be on their way."""
+    if origin is Origin.BORROWED:
+        return []
+    if origin is not Origin.RESTORED:
+        return owners_of(obj)
+    namespace, stamp = key_of(obj)[0], stamp_on(obj)
+    sharers = []
+    for owner in owners_of(obj):
+        lay_beside_it = owner.namespace == stamp.namespace if stamp else bool(owner.namespace)
+        moves = namespace and lay_beside_it
+        sharers.append(owner._replace(namespace=namespace if moves else owner.namespace, uid=""))
+    return sharers
 
 
 def format_owners(owners: list[Owner]) -> str:

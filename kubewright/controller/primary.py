@@ -13,6 +13,7 @@ from kubewright.model.objects import key_of
 
 ATTEMPTS = 5
 _NOTES = ".kubewright.io/"
+_TOPICS = tuple(topic + _NOTES for topic in ("uid", "children", "finalizer"))
 
 
 def note_key(topic: str, controller: str) -> str:
@@ -20,9 +21,13 @@ def note_key(topic: str, controller: str) -> str:
     return f"{topic}{_NOTES}{controller}"
 
 
+def is_note(annotation: str) -> bool:
+    return annotation.startswith(_TOPICS)
+
+
 def without_notes(obj: Json) -> Json:
     """The object as an author's code gets it. Copied into a pod template, a note would restart the pods."""
-    notes = [key for key in annotations_of(obj) if _NOTES in key]
+    notes = [key for key in annotations_of(obj) if is_note(key)]
     if not notes:
         return obj
     metadata = merge_patch(obj["metadata"], {"annotations": dict.fromkeys(notes)})
@@ -45,6 +50,8 @@ class Primary:
         self.key = key_of(raw)
         self.uid: str = raw["metadata"]["uid"]
         self.deleting = "deletionTimestamp" in raw["metadata"]
+        self.orphaning = False
+        """Whether its deletion asks that its children stay."""
         self.names = names
         self._executor = executor
 

@@ -1,5 +1,6 @@
 """One pass over one object, from reading it to storing its status."""
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, field
@@ -28,7 +29,7 @@ from kubewright.controller.damping import Damper
 from kubewright.controller.executor import Executor
 from kubewright.controller.finalizer import Finalizer
 from kubewright.controller.marks import Owner
-from kubewright.controller.outcome import Superseded, Terminal, outcomes_of
+from kubewright.controller.outcome import Failure, Superseded, Terminal, outcomes_of
 from kubewright.controller.primary import Primary, without_notes
 from kubewright.controller.record import Event, PassRecord
 from kubewright.controller.reporter import Reporter
@@ -168,12 +169,15 @@ class Reconciliation:
 
     async def _act(self, obj: Any, misfit: str | None) -> bool:
         """Returns whether there is anything to report."""
+        primary, cache = self._primary, self._wiring.cache
+        if primary.deleting:  # also for one that must wait, since the server forgets
+            primary.orphaning = await is_orphaning(cache.client, primary, self._pruner.has_released_child)
         if misfit:
             self._refuse_misfit(misfit)
         elif self._controller.is_paused(obj):
             return False
-        await elsewhere.watch(self._wiring.cache, self._primary, self._wiring.access.owned)
-        if not self._primary.deleting:
+        await elsewhere.watch(cache, primary, self._wiring.access.owned)
+        if not primary.deleting:
             await self._reconcile(obj)
             return True
         if self._finalizer.is_held or await self._claim_finalizer(obj):
@@ -219,7 +223,7 @@ class Reconciliation:
             await pruner.take_up_restored()
         kept_need_finalizer = await pruner.prune()
         await self._keep_books(self._children.stamp())
-        await self._keep_books(self._restoring.finish(complete=complete))
+        await self._keep_books(self._restoring.finish())
         if not complete:
             return
         cache, kinds = self._wiring.cache, self._wiring.access.owned
@@ -251,13 +255,10 @@ class Reconciliation:
         return self._finalizer.is_held
 
     async def _finalize(self, obj: Any) -> None:
-        api = self._wiring.cache.client
-        orphaning = await is_orphaning(api, self._primary, self._pruner.has_released_child)
-        self._context.orphaning = orphaning
         await self._call_author("finalize", obj)
         if self._record.problems:
             return
-        if not orphaning:
+        if not self._primary.orphaning:
             await self._pruner.clean_up()
         await self._finalizer.remove()
 
@@ -268,8 +269,13 @@ class Reconciliation:
             with guarded():
                 async with time_limit(self._controller.timeout, method):
                     await getattr(self._controller, method)(obj, self._context)
+            record.author_returned = True
         except Exception as error:
             self._note(error)
+        except asyncio.CancelledError:
+            if record.is_abandoned is None or record.is_abandoned():
+                raise
+            self._note(Failure(f"{method} was cancelled, and not by the manager"))
         finally:
             record.ended = True
         record.problems += record.part_problems

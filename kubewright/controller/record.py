@@ -1,6 +1,6 @@
 """The record of one pass."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ from kubewright.cache.store import Change
 from kubewright.client.errors import Conflict
 from kubewright.controller.outcome import Outcome, severity
 from kubewright.controller.writes import Write
+from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
 from kubewright.model.objects import Key
 from kubewright.text.redaction import Redactor
@@ -23,8 +24,17 @@ _BY_PRODUCTS = ("Pod", "ReplicaSet", "ControllerRevision", "Endpoints", "Endpoin
 
 def is_input(change: Change, owner: str) -> bool:
     """Whether a change may be more than the echo of a write to a child. `owner` is as children name it."""
-    is_child = any(owner in entry.owner_names() for entry in (change.old, change.new) if entry)
-    return not is_child and change.kind.name not in _BY_PRODUCTS
+    old, new = change.old, change.new
+    if change.kind.name in _BY_PRODUCTS or any(owner in entry.owner_names() for entry in (old, new) if entry):
+        return False
+    is_namesake = owner.endswith("/" + "/".join(change.key))
+    if is_namesake and old and new and old is not new and old.body and new.body:
+        return _without_status(old.load()) != _without_status(new.load())  # as when a sibling reports
+    return True
+
+
+def _without_status(obj: Json) -> Json:
+    return obj | {"status": None, "metadata": obj["metadata"] | {"resourceVersion": None}}
 
 
 class Event(NamedTuple):
@@ -55,10 +65,14 @@ class PassRecord:
     """Those that have come since the pass began. The runner adds to them."""
     hide_conflicts: bool = False
     """Whether a write conflict is retried without being reported. Most are gone at the next try."""
+    is_abandoned: Callable[[], bool] | None = None
+    """Whether it is the manager that cancels the pass. Without this, any cancellation is taken to be."""
 
     # Filled in as it runs.
     reads: set[Read] = field(default_factory=set)
     """The reads that the object is woken for."""
+    read_uids: set[str] = field(default_factory=set)
+    """The objects that the author's code was given."""
     steps: dict[str, Outcome] = field(default_factory=dict)
     parts: dict[str, Outcome] = field(default_factory=dict)
     entered_parts: dict[str, int] = field(default_factory=dict)
@@ -80,6 +94,7 @@ class PassRecord:
     requeue_after: float | None = None
     problems: list[Outcome] = field(default_factory=list)
     """Why the pass, and each of its parts, did not finish. Empty after a complete pass."""
+    author_returned: bool = False
     ended: bool = False
     """Whether the author's `reconcile` or `finalize` is over, so that its Context is out of use."""
 

@@ -194,10 +194,13 @@ class Runner:
         try:
             await reconcile(self._wiring, record, self)
         except BaseException as error:
-            if self._main_task is None or self._main_task.done() or self._main_task.cancelling():
+            if self._is_cancelled():
                 raise
             failure = Failure(f"the pass was ended by {type(error).__name__}")
             record.problems.append(Outcome.of(failure, record.redactor))
+
+    def _is_cancelled(self) -> bool:
+        return self._main_task is None or self._main_task.done() or self._main_task.cancelling() > 0
 
     def _pause_for_threads(self, record: PassRecord, calls: list[Call]) -> None:
         """Keep the next pass from working beside this one's threads. That takes no worker."""
@@ -230,6 +233,7 @@ class Runner:
         namespace, name = item.key
         record = state.start_record(item.key, item.trigger)
         record.hide_conflicts = self.queue.failures(item.key) < _HIDDEN_CONFLICTS
+        record.is_abandoned = self._is_cancelled
         fields = {
             "controller": self.name,
             "namespace": namespace,
@@ -275,6 +279,7 @@ def _check_settings(wiring: Wiring) -> None:
     controller = wiring.controller
     try:
         seconds_of(controller.resync, "resync")
+        seconds_of(controller.restore_wait, "restore_wait")
     except TypeError as error:
         raise InputError(f"controller {wiring.name}: {error}") from None
     if not isinstance(controller.workers, int | float):

@@ -7,6 +7,7 @@ from kubewright.testing import condition
 from tests.support import open_crd
 
 CONFIG_MAP, SECRET = Kind("v1", "ConfigMap"), Kind("v1", "Secret")
+DEPLOYMENT = Kind("apps/v1", "Deployment")
 CLUSTER_ROLE = Kind("rbac.authorization.k8s.io/v1", "ClusterRole")
 WIDGET = Kind("test.kubewright.io/v1", "Widget")
 WIDGET_CRD = open_crd(WIDGET.group, "v1", "Widget", "widgets")
@@ -30,6 +31,15 @@ class Widget(Resource[WidgetSpec, WidgetStatus], api_version=WIDGET.api_version)
 
 def widget(name="w", labels=None, **spec):
     return WIDGET.new(name, labels=labels, spec=spec)
+
+
+def deployment(annotations=None, container=None, *, name="d", replicas=0, **pod):
+    template = {
+        "metadata": {"labels": {"a": name}, "annotations": annotations},
+        "spec": {"containers": [{"name": "main", "image": "one", **(container or {})}], **pod},
+    }
+    spec = {"replicas": replicas, "selector": {"matchLabels": {"a": name}}, "template": template}
+    return DEPLOYMENT.new(name, spec=spec)
 
 
 class Mirror(Controller[Widget]):

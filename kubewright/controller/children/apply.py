@@ -23,13 +23,15 @@ from kubewright.controller.marks import (
     controller_of,
     owners_of,
     references_except,
+    sharers_of,
 )
 from kubewright.controller.outcome import OwnershipConflict, Waiting
 from kubewright.controller.primary import Primary
-from kubewright.controller.writes import IF_ABSENT, Apply, Create, guard_for
+from kubewright.controller.writes import IF_ABSENT, Apply, Create, Patch, guard_for
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
 from kubewright.model.objects import Key, key_of
+from kubewright.model.selector import Selector
 
 _IMMUTABLE_PHRASES = ("immutable", "cannot change", "updates to")
 """How the server words its refusal to change a field."""
@@ -57,6 +59,8 @@ class Children:
         self.damper = damper
         self.applied: set[tuple[Kind, Key]] = set()
         """What this pass has declared, and so must not prune, even if the write failed."""
+        self.parts_in_use: set[str] = set()
+        """The parts in which this pass has declared a child."""
         self.need_finalizer = False
         """Whether one of them has no owner reference, so that only the finalizer would remove it."""
         self._executor = executor
@@ -75,6 +79,7 @@ class Children:
         """Returns the child as the server has it."""
         kind, key = child.kind, child.key
         self.applied.add((kind, key))
+        self.parts_in_use.add(child.part)
         expected_version = child.body["metadata"].pop("resourceVersion", None)
         store = await self._cache.informer(kind, key[0], self._cache.children_view(kind)).ready()
         await self._mark(child)
@@ -148,7 +153,8 @@ class Children:
         """Tie the child to its owner: by an owner reference if it can have one, else by the finalizer."""
         primary, reference = self._primary, None
         if child.keep in (Keep.WHILE_APPLIED, Keep.WITH_OWNER) and primary.can_own_in(child.key[0]):
-            reference = self._controller_reference()
+            # To give an orphan its reference back would have it collected.
+            reference = None if primary.orphaning else self._controller_reference()
         elif child.keep is not Keep.FOREVER:
             self.need_finalizer = True
             await self._finalizer.add()
@@ -203,6 +209,9 @@ class Children:
             raise Waiting(f"{child} {why}")
         if action is Action.REFUSE:
             raise OwnershipConflict(f"{child} {why}")
+        if action is not Action.UPDATE and not child.once and self._was_built_without(child, live):
+            self._executor.doubt(child.kind, child.key)
+            raise Conflict(409, f"{child} has appeared since the pass looked for it")
 
         if "ownerReferences" in child.body["metadata"] and not controller_of(live):
             # It may be the orphan of a deleted owner. Giving it the reference back would have it collected.
@@ -210,8 +219,8 @@ class Children:
         await self._confirm_owner()
 
         owners = [self._mark_of(child)]
-        if child.keep is Keep.SHARED and not origin.is_copy:
-            owners += [mark for mark in owners_of(live) if not self._is_ours_by_name(mark)]
+        if child.keep is Keep.SHARED:
+            owners += [mark for mark in sharers_of(live, origin) if not self._is_ours_by_name(mark)]
         stamp = stamp_for(live)
         if found is Found.OURS and origin is Origin.HERE and "ownerReferences" in child.body["metadata"]:
             stamp = stamp_on(live) or stamp  # it needs no uid, and a new one would make a change of a no-op
@@ -239,6 +248,20 @@ class Children:
                 raise
         write = replace(write, guard=guard_for(cleared, if_unchanged=True))
         return await self.damper.send(self._executor, write, cleared)
+
+    def _was_built_without(self, child: Child, live: Json) -> bool:
+        """Whether the pass looked for the object, found none, and so may have drawn its password anew."""
+        record, metadata = self._executor.record, live["metadata"]
+        if not child.holds_data or metadata["uid"] in record.read_uids:
+            return False
+        for store, namespace, query in record.reads:
+            if store.kind != child.kind or namespace not in ("", child.key[0]):
+                continue
+            if query == child.key[1] or (
+                isinstance(query, Selector) and query.matches(metadata.get("labels", {}))
+            ):
+                return True
+        return False
 
     def _is_ours_by_name(self, mark: Owner) -> bool:
         is_our_controller = mark.controller in self._primary.names
@@ -270,7 +293,8 @@ class Children:
             },
             "ownerReferences": references,
         }
-        return await self._executor.patch(child.kind, live, {"metadata": metadata})
+        write = Patch(child.kind, child.key, {"metadata": metadata}, guard_for(live, if_unchanged=True))
+        return await self.damper.send(self._executor, write, live)
 
     async def _recreate(self, child: Child, live: Json) -> Json:
         await self._executor.delete(child.kind, live, if_unchanged=False)

@@ -17,6 +17,7 @@ from kubewright.controller.marks import (
     format_owners,
     references_except,
 )
+from kubewright.controller.primary import is_note
 from kubewright.model.base import Json
 from kubewright.model.kinds import BUILT_IN_GROUPS, Kind
 from kubewright.model.objects import Key, describe, key_of
@@ -76,7 +77,7 @@ class Child:
         if self.kind.name == "Secret":
             encode_string_data(body)  # a key dropped from stringData would stay in data
         annotations = metadata.setdefault("annotations", {})
-        for name in MARK_ANNOTATIONS:
+        for name in [*MARK_ANNOTATIONS, *filter(is_note, annotations)]:
             annotations.pop(name, None)
 
     def digest(self, owner_uid: str) -> str:

@@ -35,6 +35,8 @@ async def co_own(
         return await children.damper.send(executor, write, None)
 
     assert live is not None
+    if primary.orphaning:  # with the reference back, it would be collected
+        return live
     references = references_of(live)
     joining = all(reference["uid"] != primary.uid for reference in references)
     if joining:

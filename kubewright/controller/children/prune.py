@@ -106,6 +106,7 @@ class Pruner:
                     need_finalizer = True
         finally:
             self._announce(pruned, spared)
+        self._children.damper.note_pruning(self._executor)
         return need_finalizer
 
     async def take_up_restored(self) -> None:
@@ -148,13 +149,17 @@ class Pruner:
         return False
 
     def _finished_parts(self, unapplied: list[_Proven]) -> set[str]:
-        """The parts that ran to their end. One that is entered more than once may have had more to come."""
+        """The parts that ran to their end, and cannot have had more to come."""
         record = self._executor.record
-        repeated = {
-            child.mark.part.removesuffix(AGAIN) for child in unapplied if child.mark.part.endswith(AGAIN)
-        }
-        done = {name for name, outcome in record.parts.items() if outcome.done}
-        return {name for name in done - repeated if record.entered_parts[name] == 1}
+        marks = {child.mark.part for child in unapplied}
+        finished = set()
+        for name, outcome in record.parts.items():
+            repeats = record.entered_parts[name] > 1 or name + AGAIN in marks
+            # What ended the pass early may have been in a loop around the part, unless that is switched off.
+            may_repeat = not record.author_returned and name in self._children.parts_in_use
+            if outcome.done and not repeats and not may_repeat:
+                finished.add(name)
+        return finished
 
     def _due_at_the_end(self, informers: list[Informer]) -> list[_Proven]:
         children = self._proven(informers)

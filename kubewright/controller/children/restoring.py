@@ -1,5 +1,6 @@
 """Keeps a restored owner from making anew what is about to be restored too."""
 
+import hashlib
 from collections.abc import Callable
 from datetime import datetime
 
@@ -9,7 +10,12 @@ from kubewright.controller.primary import Primary, note_key
 from kubewright.model.scalars import now
 
 _UID = "uid"
-"""The note that holds the owner's own name and uid. A restore keeps the note, and gives it another uid."""
+"""The note: `name/uid/children` of the owner itself. A restore keeps the note, and changes the uid.
+
+`children` has a short digest for each child with data that the owner has asked for, or `_ALL`. It only
+grows, since another project's controller of the same name may add to it.
+"""
+_ALL, _MOST_LISTED = "*", 64
 
 
 class Restoring:
@@ -24,17 +30,19 @@ class Restoring:
         self._primary = primary
         self._patience = patience
         self._warn = warn
-        self._has_data = False
-        name, _, uid = primary.note(_UID).partition("/")
-        self._is_restored = name == primary.key[1] and uid != primary.uid
+        self._asked_for: set[str] = set()
 
     def expect(self, child: Child) -> None:
         """The pass asks for this child."""
-        self._has_data = self._has_data or self._is_backed_up(child)
+        if self._is_backed_up(child):
+            self._asked_for.add(_digest(child))
 
     def concerns(self, child: Child) -> bool:
         """Whether the child may be on its way."""
-        return self._is_restored and not self._primary.deleting and self._is_backed_up(child)
+        uid, listed = self._noted()
+        if uid == self._primary.uid or self._primary.deleting or not self._is_backed_up(child):
+            return False
+        return _ALL in listed or _digest(child) in listed
 
     def wait_for(self, child: Child) -> None:
         """Call this for such a child if it is absent. It returns once there is no point in waiting."""
@@ -49,13 +57,25 @@ class Restoring:
             retry_after=left,
         )
 
-    async def finish(self, *, complete: bool) -> None:
-        """Leave the note by which the next restore will be known, unless this one is still going on."""
-        primary = self._primary
-        if self._is_restored and not complete and self._seconds_left() > 0:
+    async def finish(self) -> None:
+        """Bring the note up to date, for the next restore."""
+        if not self._asked_for:
             return
-        if self._has_data or self._is_restored:
-            await primary.set_note(_UID, f"{primary.key[1]}/{primary.uid}")
+        uid, listed = self._noted()
+        if uid != self._primary.uid and self._seconds_left() > 0:
+            return  # this restore may still be going on
+        listed |= self._asked_for
+        if _ALL in listed or len(listed) > _MOST_LISTED:
+            listed = {_ALL}
+        primary = self._primary
+        await primary.set_note(_UID, f"{primary.key[1]}/{primary.uid}/{','.join(sorted(listed))}")
+
+    def _noted(self) -> tuple[str, set[str]]:
+        """The uid and the children. A note that came from an object of another name does not count."""
+        fields = self._primary.note(_UID).split("/")
+        if len(fields) != 3 or fields[0] != self._primary.key[1]:
+            return self._primary.uid, set()
+        return fields[1], set(fields[2].split(","))
 
     def _is_backed_up(self, child: Child) -> bool:
         return child.holds_data and self._primary.can_own_in(child.key[0])
@@ -63,3 +83,7 @@ class Restoring:
     def _seconds_left(self) -> float:
         created = datetime.fromisoformat(self._primary.raw["metadata"]["creationTimestamp"])
         return self._patience - max((now() - created).total_seconds(), 0)
+
+
+def _digest(child: Child) -> str:
+    return hashlib.blake2b(f"{child.kind.resource}/{child.key[1]}".encode(), digest_size=3).hexdigest()

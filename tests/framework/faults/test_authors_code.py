@@ -91,6 +91,26 @@ def test_times_may_be_timedeltas(kube, start_manager):
     kube.wait("Widget", "w", says("slow did not finish in 0.01 s"))
 
 
+@pytest.mark.parametrize("cause", ["did not finish in 0.2 s", "was cancelled"])
+def test_a_cancellation_that_is_not_the_managers_is_shown(kube, start_manager, cause):
+    async def fail():
+        await asyncio.sleep(0)
+        raise ConnectionError("down")
+
+    @controller(timeout=0.2)
+    async def prober(obj, ctx):
+        if cause == "was cancelled":
+            asyncio.current_task().cancel()
+        else:
+            async with ctx.part("probes"), asyncio.TaskGroup() as tasks:
+                tasks.create_task(fail())
+        await asyncio.Event().wait()
+
+    start_manager(prober)
+    kube.create(widget())
+    kube.wait("Widget", "w", says(cause))
+
+
 class FragileSpec(WidgetSpec):
     @field_validator("mode")
     @classmethod

@@ -157,6 +157,34 @@ async def test_a_part_that_is_entered_twice_keeps_what_the_pass_did_not_get_to(n
     assert [obj["metadata"]["name"] for obj in (await run_pass(twice, result)).deleted] == ["second"]
 
 
+async def test_a_part_in_a_loop_keeps_what_the_pass_did_not_get_to():
+    @controller()
+    async def looper(obj, ctx):
+        for name in obj.spec.children:
+            if name == "missing":
+                raise Waiting("not yet")
+            async with ctx.part("loop"):
+                await ctx.apply(CONFIG_MAP.new(name))
+
+    result = await run_pass(looper, widget(children=["old"]))
+    result.obj["spec"]["children"] = ["new", "missing", "old"]
+    result = await run_pass(looper, result)
+    assert (result.outcome.state, result.deleted) == ("waiting", [])
+
+
+async def test_a_part_that_is_switched_off_is_pruned_although_the_pass_then_waits():
+    @controller()
+    async def switch(obj, ctx):
+        async with ctx.part("optional"):
+            if obj.spec.size:
+                await ctx.apply(CONFIG_MAP.new("c"))
+        raise Waiting("for something else")
+
+    result = await run_pass(switch, widget())
+    result.obj["spec"]["size"] = 0
+    assert len((await run_pass(switch, result)).deleted) == 1
+
+
 def test_each_prune_is_in_an_event(kube, start_manager):
     children = [f"child-{number:02}" for number in range(30)]
 

@@ -1,39 +1,29 @@
-"""A manager is never the only writer: conditions, finalizers, drift and fights."""
+"""A manager is never the only writer: conditions, finalizers and drift."""
 
 import asyncio
 import threading
-import time
 
 import pytest
 
 from kubewright import Controller, Kind, Resource
 from kubewright.codegen.crd import build_crds
-from kubewright.controller import damping, reconciliation
+from kubewright.controller import reconciliation
 from kubewright.project.registry import Project, Registration
-from kubewright.testing import RunningManager, condition, eventually, is_ready
+from kubewright.testing import RunningManager, condition, eventually
 from tests.framework.widgets import (
     CONFIG_MAP,
+    DEPLOYMENT,
     Mirror,
     WidgetSpec,
     WidgetStatus,
     controller,
+    deployment,
     names,
-    says,
     widget,
 )
 
-DEPLOYMENT, SERVICE = Kind("apps/v1", "Deployment"), Kind("v1", "Service")
+SERVICE = Kind("v1", "Service")
 POLICY = Kind("networking.k8s.io/v1", "NetworkPolicy")
-
-
-def deployment(annotations=None, container=None, **pod):
-    template = {
-        "metadata": {"labels": {"a": "b"}, "annotations": annotations},
-        "spec": {"containers": [{"name": "main", "image": "one", **(container or {})}], **pod},
-    }
-    return DEPLOYMENT.new(
-        "d", spec={"replicas": 0, "selector": {"matchLabels": {"a": "b"}}, "template": template}
-    )
 
 
 async def do_nothing(obj, ctx):
@@ -267,78 +257,3 @@ def test_co_owned_objects_cause_no_write_and_follow_their_first_owner(kube, star
     assert (shared["data"], len(shared["metadata"]["ownerReferences"])) == ({"b": "on"}, 2)
     kube.patch(CONFIG_MAP, "c", {"data": {"b": "drifted"}})
     kube.wait(CONFIG_MAP, "c", lambda obj: obj["data"]["b"] == "on")
-
-
-def contested(kube, obj):
-    events = [
-        event for event in kube.events(obj) if (event["type"], event["reason"]) == ("Warning", "Contested")
-    ]
-    return events[0]["message"] if events else None
-
-
-@pytest.mark.parametrize("way", ["apply", "co_own", "patch", "deleted"])
-def test_a_fight_slows_down_and_names_the_rival(kube, start_manager, way):
-    @controller(name="fighter")
-    async def fighter(obj, ctx):
-        wanted = CONFIG_MAP.new("c", data={"calm": "1", "colour": "ours"})
-        if way == "patch":
-            await ctx.patch(await ctx.require(CONFIG_MAP, "c"), {"data": wanted["data"]})
-        else:
-            await (ctx.co_own if way == "co_own" else ctx.apply)(wanted)
-
-    if way == "patch":
-        kube.create(CONFIG_MAP.new("c", data={"made": "by hand"}))
-    manager = start_manager(fighter)
-    made = kube.create(widget())
-    kube.wait("Widget", "w")
-
-    def strike():
-        if way == "deleted":
-            kube.delete(CONFIG_MAP, "c")
-        else:
-            kube.patch(CONFIG_MAP, "c", {"data": {"colour": "theirs"}}, fieldManager="painter")
-        return says("less and less often")(kube.get("Widget", "w"))
-
-    eventually(lambda: says("less and less often")(kube.get("Widget", "w")) or strike())
-    message = eventually(lambda: contested(kube, made))
-    assert f"ConfigMap {kube.namespace}/c" in message and "theirs" not in message
-    assert way == "deleted" or '"painter" keeps changing data.colour' in message
-    assert manager.metric("kubewright_damped_writes_total", controller="fighter") > 0
-    kube.wait(CONFIG_MAP, "c", lambda obj: obj["data"]["colour"] == "ours")  # the rival has given up
-    kube.wait("Widget", "w")
-
-
-def test_a_builder_that_never_settles_slows_down_and_names_the_field(kube, start_manager):
-    @controller(owns=(DEPLOYMENT,), reads=(Kind("apps/v1", "ReplicaSet"),))
-    async def restless(obj, ctx):
-        await ctx.list(Kind("apps/v1", "ReplicaSet"))
-        await ctx.apply(deployment({"at": obj.spec.mode or str(time.time())}))
-
-    manager = start_manager(restless)
-    made = kube.create(widget())
-    assert "spec.template.metadata.annotations.at differs" in eventually(lambda: contested(kube, made))
-    assert len([write for write in manager.proxy.writes if write.resource == "deployments"]) < 12
-    kube.patch("Widget", "w", {"spec": {"mode": "steady"}})
-    kube.wait("Widget", "w")
-
-
-def test_drift_here_and_there_and_a_stream_of_edits_are_never_held(kube, start_manager, monkeypatch):
-    monkeypatch.setattr(damping, "FIRST_HOLD", 300)
-    keys = list("abcdefgh")
-
-    @controller(owns=(CONFIG_MAP, DEPLOYMENT))
-    async def steady(obj, ctx):
-        await ctx.apply(CONFIG_MAP.new("c", data=dict.fromkeys(keys, "ours")))
-        await ctx.apply(deployment({"input": (await ctx.require(CONFIG_MAP, "input"))["data"]["value"]}))
-
-    kube.create(CONFIG_MAP.new("input", data={"value": ""}))
-    manager = start_manager(steady)
-    made = kube.create(widget())
-    kube.wait("Widget", "w")
-    for key in keys:
-        kube.patch(CONFIG_MAP, "c", {"data": {key: "theirs"}})
-        kube.patch(CONFIG_MAP, "input", {"data": {"value": key}})
-        manager.settle()
-        assert kube.get(CONFIG_MAP, "c")["data"][key] == "ours"
-        assert kube.get(DEPLOYMENT, "d")["spec"]["template"]["metadata"]["annotations"] == {"input": key}
-    assert is_ready(kube.get("Widget", "w")) and not contested(kube, made)

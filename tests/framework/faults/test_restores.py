@@ -1,17 +1,29 @@
 """Backups, copies and orphans: a mark counts only on the object that it was written on."""
 
+import asyncio
 import secrets
+import threading
 from datetime import timedelta
 
 import pytest
 
-from kubewright import Keep, Kind, is_child_of, now
+from kubewright import Keep, Kind, is_child_of, now, secret_data
 from kubewright.model.scalars import format_time
 from kubewright.testing import condition, eventually
 from kubewright.testing.backup import restore
-from tests.framework.widgets import CLUSTER_ROLE, CONFIG_MAP, SECRET, controller, names, says, uid, widget
+from tests.framework.widgets import (
+    CLUSTER_ROLE,
+    CONFIG_MAP,
+    DEPLOYMENT,
+    SECRET,
+    controller,
+    names,
+    says,
+    uid,
+    widget,
+)
 
-CLAIM, DEPLOYMENT = Kind("v1", "PersistentVolumeClaim"), Kind("apps/v1", "Deployment")
+CLAIM = Kind("v1", "PersistentVolumeClaim")
 STAMP = "kubewright.io/written-on"
 
 
@@ -143,6 +155,89 @@ def test_an_owner_that_comes_first_waits_for_its_password(kube, cluster, start_m
     impatient.wait("Widget", "w")
 
 
+def login(name="login"):
+    return SECRET.new(name, stringData={"password": secrets.token_hex()})
+
+
+def restore_into(there, kube, *objects):
+    restore(kube, objects, namespaces={kube.namespace: there.namespace}, managed_fields=True)
+
+
+def test_a_restored_owner_waits_for_just_the_children_that_it_had(kube, cluster, start_manager):
+    @controller(owns=(SECRET,), reads=(CONFIG_MAP,))
+    async def issuer(obj, ctx):
+        for tenant in await ctx.list(CONFIG_MAP):
+            await ctx.apply(login(tenant["metadata"]["name"]), once=True)
+
+    manager, there = start_manager(issuer), cluster.new_namespace()
+    tenant = kube.create(CONFIG_MAP.new("old"))
+    kube.create(widget())
+    manager.settle()
+    password = kube.get(SECRET, "old")
+    for obj in (kube.get("Widget", "w"), tenant, password):  # the first pass is complete, with no child
+        restore_into(there, kube, obj)
+        manager.settle()
+    assert there.get(SECRET, "old")["data"] == password["data"]
+    there.create(CONFIG_MAP.new("new"))
+    there.wait_exists(SECRET, "new")
+
+
+def test_a_password_that_is_restored_between_its_read_and_its_apply_is_kept(kube, cluster, start_manager):
+    there, has_read, is_restored = cluster.new_namespace(), threading.Event(), threading.Event()
+
+    @controller(owns=(SECRET,))
+    async def keeper(obj, ctx):
+        old = await ctx.get(SECRET, "login")
+        password = secret_data(old)["password"].decode() if old else secrets.token_hex()
+        if obj.namespace == there.namespace:
+            has_read.set()
+            await asyncio.to_thread(is_restored.wait, 30)
+        await ctx.apply(SECRET.new("login", stringData={"password": password}))
+
+    manager = start_manager(keeper)
+    kube.create(widget())
+    manager.settle()
+    restore_into(there, kube, kube.get("Widget", "w"))
+    assert has_read.wait(30)
+    restore_into(there, kube, kube.get(SECRET, "login"))
+    is_restored.set()
+    there.wait("Widget", "w")
+    assert there.get(SECRET, "login")["data"] == kube.get(SECRET, "login")["data"]
+
+
+def test_a_restored_shared_child_waits_for_its_other_owner(kube, cluster, start_manager):
+    @controller(owns=(SECRET,))
+    async def sharer(obj, ctx):
+        await ctx.apply(login(), once=True, keep=Keep.SHARED)
+
+    manager, there = start_manager(sharer), cluster.new_namespace()
+    for name in "ab":
+        kube.create(widget(name))
+    manager.settle()
+    restore_into(there, kube, kube.get(SECRET, "login"))
+    for name, remaining in (("a", ["login"]), ("b", [])):
+        restore_into(there, kube, kube.get("Widget", name))
+        there.wait("Widget", name)
+        assert there.get(SECRET, "login")["data"] == kube.get(SECRET, "login")["data"]
+        there.delete("Widget", name, wait=True)
+        assert names(there, "Secret") == remaining
+
+
+def test_our_notes_are_hidden_from_a_pass_that_copies_annotations(kube, start_manager):
+    @controller(owns=(SECRET,))
+    async def copier(obj, ctx):
+        await ctx.apply(login(), once=True)
+        again = await ctx.require(copier.kind, obj.name)
+        obj.status.note = str([sorted(each.metadata.annotations) for each in (obj, again)])
+
+    manager = start_manager(copier)
+    kube.create(widget())
+    manager.settle()
+    stored = kube.patch("Widget", "w", {"metadata": {"annotations": {"theirs": ""}}})
+    assert len(stored["metadata"]["annotations"]) == 2
+    kube.wait("Widget", "w", lambda obj: obj["status"]["note"] == "[['theirs'], ['theirs']]")
+
+
 def test_the_wait_for_a_child_that_was_not_backed_up_ends_with_a_warning(kube, cluster, start_manager):
     manager, there = start_manager(database(restore_wait=timedelta(seconds=1))), cluster.new_namespace()
     kube.create(widget())
@@ -193,6 +288,8 @@ def test_a_copy_goes_with_the_owner_in_its_own_namespace():
 def far_flung(elsewhere, seen):
     async def finalize(self, obj, ctx):
         seen.append(ctx.orphaning)
+        if obj.spec.mode == "near too":
+            await ctx.apply(CONFIG_MAP.new("near", data={"draining": "yes"}))
 
     @controller(owns=(CONFIG_MAP, CLUSTER_ROLE), finalize=finalize)
     async def far_flung(obj, ctx):
@@ -204,7 +301,9 @@ def far_flung(elsewhere, seen):
     return far_flung
 
 
-@pytest.mark.parametrize("manager_is", ["up", "down", "down for longer than the server remembers"])
+@pytest.mark.parametrize(
+    "manager_is", ["up", "down", "down for many writes", "down for longer than the server remembers"]
+)
 def test_an_orphan_deletion_keeps_every_child_for_the_next_owner(kube, cluster, start_manager, manager_is):
     elsewhere, seen = cluster.new_namespace(), []
     manager = start_manager(far_flung(elsewhere, seen))
@@ -222,11 +321,15 @@ def test_an_orphan_deletion_keeps_every_child_for_the_next_owner(kube, cluster, 
     kube.delete("Widget", "w", propagationPolicy="Orphan")
     if manager_is != "up":
         kube.wait("Widget", "w", lambda obj: "orphan" not in obj["metadata"]["finalizers"])
+        for number in range(30 if "many" in manager_is else 0):
+            kube.patch("Widget", "w", {"status": {"note": str(number)}}, status=True)
         if "remembers" in manager_is:
             manager.proxy.fail(410, when=lambda request: "resourceVersionMatch" in request.query)
         manager.start()
     kube.wait_gone("Widget", "w")
     assert far_children() == before and len(before) == 2
+    if "remembers" in manager_is:
+        assert "ownerReferences" not in kube.get(CONFIG_MAP, "near")["metadata"]
 
     kube.create(owner)
     kube.wait("Widget", "w")
