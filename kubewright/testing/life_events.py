@@ -62,12 +62,26 @@ class _Restore(LifeEvent):
             created = restore(target.kube, stage, namespaces=namespaces, managed_fields=self.managed_fields)
             restored += created
             target.made += created
+            self._await_pods(run, stage, target)
             if self.manager_up:
                 run.manager.settle(run.scenario.timeout)
         if not self.manager_up:
             run.manager.start()
         run.phase = "after the restore"
         return restored
+
+    def _await_pods(self, run: LifeRun, stage: list[Json], target: Site) -> None:
+        """A pod comes back with no status. What a controller makes of it must not depend on a race."""
+        names = [key_of(obj)[1] for obj in stage if _is_running_pod(obj, run.site.namespace)]
+        for name in names:
+            target.kube.wait(
+                "Pod", name, lambda pod: _is_running_pod(pod, target.namespace), run.scenario.timeout
+            )
+
+
+def _is_running_pod(obj: Json, namespace: str) -> bool:
+    is_pod = obj["kind"] == "Pod" and key_of(obj)[0] == namespace
+    return is_pod and obj.get("status", {}).get("phase") == "Running"
 
 
 class RestoreInPlace(_Restore):
