@@ -18,7 +18,17 @@ from controllers.network.announcements import (
     selector_of,
     wanted_selector,
 )
-from kubewright import ALL_NAMESPACES, ApiError, Context, Failure, Json, Keep, Waiting
+from kubewright import (
+    ALL_NAMESPACES,
+    ApiError,
+    Context,
+    Failure,
+    Json,
+    Keep,
+    Waiting,
+    is_child_of,
+    is_unclaimed,
+)
 
 _MOST_FAULTS_SHOWN = 10
 Place = tuple[str, str]
@@ -43,9 +53,15 @@ class BGPConfigurationController(OpenStackController[BGPConfiguration]):
                 raise Failure("; ".join(faults[:_MOST_FAULTS_SHOWN]) + f"; and {more} more" * (more > 0))
 
     async def finalize(self, bgp: BGPConfiguration, ctx: Context) -> None:
-        if await ctx.serves(FRR):
+        if not ctx.orphaning and await ctx.serves(FRR):
             for each in (await _announced(bgp, await _target(bgp, ctx), ctx, live=True)).values():
-                await ctx.delete(each)
+                await _withdraw(each, bgp, ctx)
+
+
+async def _withdraw(configuration: Json, bgp: BGPConfiguration, ctx: Context) -> None:
+    """A copy of an announcement, in another namespace or under another name, has its labels too."""
+    if is_unclaimed(configuration) or is_child_of(configuration, bgp):
+        await ctx.delete(configuration)
 
 
 async def _target(bgp: BGPConfiguration, ctx: Context) -> str:
@@ -91,7 +107,7 @@ async def _announce_pods(bgp: BGPConfiguration, ctx: Context) -> list[str]:
                 stale[place] = present
     for (namespace, name), each in stale.items():
         try:
-            await ctx.delete(each)
+            await _withdraw(each, bgp, ctx)
         except ApiError as error:
             faults.append(f"FRRConfiguration {namespace}/{name} cannot be deleted: {error}")
     return faults

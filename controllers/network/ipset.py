@@ -1,6 +1,8 @@
 """Grants addresses and records them. A Reservation is only ever created or added to, so none can move."""
 
-from apis.network.v1beta1.ipset import IPSet
+from contextlib import suppress
+
+from apis.network.v1beta1.ipset import FINALIZER, IPSet
 from apis.network.v1beta1.netconfig import NetConfig
 from apis.network.v1beta1.reservation import Grant, ObjectReference, Reservation, ReservationSpec
 from apis.network.v1beta1.types import API_VERSION
@@ -8,9 +10,19 @@ from controllers.common.conditions import OpenStackController, Severe, step
 from controllers.network.grants import assignments, mismatches, new_grants, unserved
 from controllers.network.holders import duplicates, watch_network
 from controllers.network.ledger import Registry
-from kubewright import ApiError, Conflict, Context, Json, Watch, check_label_key, check_label_value, to_json
-
-_FINALIZER = "openstack.org/ipset"
+from kubewright import (
+    ApiError,
+    Conflict,
+    Context,
+    Json,
+    Keep,
+    OwnershipConflict,
+    Watch,
+    check_label_key,
+    check_label_value,
+    kind_of,
+    to_json,
+)
 
 
 class IPSetController(OpenStackController[IPSet]):
@@ -24,11 +36,13 @@ class IPSetController(OpenStackController[IPSet]):
             when=lambda old, new: old.metadata.generation != new.metadata.generation,
         ),
     )
-    finalizer = _FINALIZER
+    finalizer = FINALIZER
     conditions = ("InputReady", "ReservationReady")
     sees = "namespace"
     workers = 64
     """Also the most passes that can share one list of the Reservations."""
+    restore_wait = 3600
+    """A host keeps using its address, so a long wait for the Reservation costs less than another address."""
 
     def __init__(self) -> None:
         self._registry = Registry()
@@ -52,11 +66,12 @@ class IPSetController(OpenStackController[IPSet]):
                 raise Severe(f"the Reservation cannot be stored: {error}") from None
             self._registry.settle(ipset)
             ipset.status.reservations = assignments(ipset, config, record.spec)
+            await _declare(record, ctx)
             await _check(ipset, config, record, refusal, ctx)
 
     async def finalize(self, ipset: IPSet, ctx: Context) -> None:
         if record := await ctx.get(Reservation, ipset.name, live=True):
-            await ctx.remove_finalizer(record, _FINALIZER)
+            await ctx.remove_finalizer(record, FINALIZER)
         self._registry.settle(ipset)
 
     async def _grant(self, ipset: IPSet, ctx: Context) -> tuple[Reservation, NetConfig, str | None]:
@@ -75,6 +90,14 @@ def _only(configs: list[NetConfig]) -> NetConfig:
     if len(configs) > 1:
         raise Severe(f"the namespace has several NetConfigs: {', '.join(each.name for each in configs)}")
     return configs[0]
+
+
+async def _declare(record: Reservation, ctx: Context) -> None:
+    """Whoever made the Reservation, it is a child that holds data: a restored IPSet must wait for it."""
+    child = kind_of(Reservation).new(record.name)
+    child["metadata"]["resourceVersion"] = record.metadata.resource_version  # so that it is never made here
+    with suppress(OwnershipConflict):  # it was written from another's manifest, marks and all
+        await ctx.apply(child, once=True, keep=Keep.WITH_OWNER)
 
 
 async def _check(
@@ -122,16 +145,20 @@ async def _store(
     """Fails with a Conflict unless the server still has `record`, or none if that is None."""
     spec = _spec(ipset, grants).to_json()
     if record is None:
-        new = {"name": ipset.name, "labels": _labels(grants), "finalizers": [_FINALIZER]}
+        new = {"name": ipset.name, "labels": _labels(grants), "finalizers": [FINALIZER]}
         return await ctx.create(Reservation.from_json({"metadata": new, "spec": spec}))
     _check_owner(ipset, record)
     stored, owners = record.metadata, record.metadata.owner_references
     metadata: Json = {}
     if labels := _labels(record.spec.reservation | grants):
         metadata["labels"] = labels
-    if _FINALIZER not in stored.finalizers and not stored.deletion_timestamp:
-        metadata["finalizers"] = [*stored.finalizers, _FINALIZER]
+    if FINALIZER not in stored.finalizers and not stored.deletion_timestamp:
+        metadata["finalizers"] = [*stored.finalizers, FINALIZER]
     if not _is_own(ipset, record):
+        # An orphan deletion may have just released it. With the reference back, it would be collected.
+        present = await ctx.get(IPSet, ipset.name, live=True, watch=False)
+        if not present or present.metadata.uid != ipset.metadata.uid or present.metadata.deletion_timestamp:
+            raise Conflict(409, f"IPSet {ipset.name} has just been deleted")
         ours = {"apiVersion": API_VERSION, "kind": "IPSet", "name": ipset.name, "uid": ipset.metadata.uid}
         others = [to_json(owner) for owner in owners if not owner.controller]
         metadata["ownerReferences"] = [*others, ours | {"controller": True, "blockOwnerDeletion": True}]

@@ -19,7 +19,7 @@ from apis.network.addresses import Address
 from apis.network.v1beta1.ipset import IPSet
 from apis.network.v1beta1.netconfig import NetConfig
 from apis.network.v1beta1.reservation import Reservation
-from kubewright import ApiError, Context
+from kubewright import ApiError, Context, Waiting
 
 Holding = tuple[str, Address]
 """A network in lower case, and an address on it."""
@@ -81,6 +81,8 @@ class Registry:
         key = ipset.namespace, ipset.name
         try:
             yield
+        except Waiting:  # for a restore: nothing was sent
+            raise
         except BaseException as error:
             if not isinstance(error, ApiError) or error.inconclusive:
                 self._in_doubt[key] = self._in_doubt.get(key, set()) | holdings

@@ -1,6 +1,6 @@
 from apis.network.addresses import address_faults, parse_cidr
 from apis.network.places import Places
-from apis.network.v1beta1.ipset import IPSet, Request
+from apis.network.v1beta1.ipset import FINALIZER, IPSet, Request
 from apis.network.v1beta1.netconfig import NetConfig
 from kubewright import Denied, FieldErrors, Review, Webhook
 from webhooks.network.names import first_by_name, repeats
@@ -15,11 +15,15 @@ class IPSetWebhook(Webhook[IPSet]):
             raise Denied("*: Forbidden: Spec.Networks is immutable; first clear spec.immutable on its own")
         if ipset.metadata.deletion_timestamp:
             return
-        # The controller adds finalizers many at a time. Each write holds one of the manager's seats at the
+        # The controller marks IPSets many at a time. Each write holds one of the manager's seats at the
         # API server until we answer, and may leave none for the list below.
-        if old and old.spec == ipset.spec and old.metadata.finalizers != ipset.metadata.finalizers:
+        if old and old.spec == ipset.spec and _controllers_marks(old) != _controllers_marks(ipset):
             return
         configs = await review.list(NetConfig, live=True)
+        # Only a restored IPSet starts out with the finalizer. Its backup tool may then patch its metadata.
+        if not configs and FINALIZER in ipset.metadata.finalizers and (not old or old.spec == ipset.spec):
+            review.warn("the namespace has no NetConfig yet, so this IPSet is unchecked and waits for one")
+            return
         if len(configs) != 1:
             raise Denied(f"an IPSet needs exactly one NetConfig in its namespace, which has {len(configs)}")
         for i, message in repeats((each.name for each in requests), {each.name for each in stored}):
@@ -29,6 +33,10 @@ class IPSetWebhook(Webhook[IPSet]):
         for i, request in enumerate(requests):
             _check_request(f"spec.networks[{i}]", request, places, routed, review)
         _check_unchanged(stored, requests, review)
+
+
+def _controllers_marks(ipset: IPSet) -> tuple[list[str], str | None]:
+    return ipset.metadata.finalizers, ipset.metadata.annotations.get("uid.kubewright.io/ipset")
 
 
 def _check_request(

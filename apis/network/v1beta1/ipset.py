@@ -5,6 +5,9 @@ from apis.common.conditions import READY_COLUMNS, Condition
 from apis.network.v1beta1.types import API_VERSION, Name, Route, ServiceNetwork
 from kubewright import Column, Int64, Model, Resource, omitempty
 
+FINALIZER = "openstack.org/ipset"
+"""On an IPSet and on its Reservation."""
+
 
 class Request(Model):
     """Asks for one address. Once made, it can be neither changed nor removed."""

@@ -176,3 +176,12 @@ async def test_an_entry_can_be_neither_removed_nor_changed(entries, field):
     old = ipset("a", entry(1), entry(2))
     assert await faults(ipset("a", *entries), old=old, given=given) == [f"{N}.{field}"]
     await admitted(ipset("a", entry(2), entry(1)), old=old, given=given)
+
+
+async def test_a_restored_ipset_may_come_before_its_netconfig_but_is_checked_against_one():
+    restored = ipset("a", entry(9))
+    restored["metadata"]["finalizers"] = ["openstack.org/ipset"]
+    assert "no NetConfig" in (await admitted(restored)).warnings[0]
+    assert await faults(restored, given=[netconfig()]) == [f"{N}.name"]
+    extended = restored | {"spec": {"networks": [entry(9), entry(8)]}}
+    assert (await admit(IPSetWebhook, extended, old=restored)).code == 403

@@ -6,7 +6,8 @@ import pytest
 
 from controllers.common.kinds import ATTACHMENT, NAMESPACE
 from controllers.network.announcements import FRR
-from kubewright.testing import condition, eventually
+from kubewright.testing import condition, eventually, is_ready
+from kubewright.testing.backup import restore
 from tests.kinds.network.bgp import (
     GROUP,
     IPAM,
@@ -177,6 +178,17 @@ class TestWithTheCRDs:
         assert site.frr.get(FRR, "elsewhere-foo") == theirs
         manager.assert_quiet()
 
+    def test_a_copy_of_an_announcement_is_not_withdrawn(self, site, kube, cluster, manager, namespace):
+        site.run(annotations=internal(namespace))
+        site.wait(foo=["172.17.0.40/32"])
+        name, there = f"{namespace}-foo", cluster.new_namespace()
+        namespaces = {site.frr.namespace: there.namespace}
+        restore(there, [site.frr.get(FRR, name)], namespaces=namespaces, managed_fields=True)
+        manager.settle()
+        kube.delete("BGPConfiguration", "bgp", wait=True)
+        assert not site.frr.find(FRR, name)
+        assert there.find(FRR, name)
+
     def test_crash_sweep(self, cluster, sweep):
         first, second = cluster.new_namespace(), cluster.new_namespace()
         for target in (first, second):
@@ -188,6 +200,20 @@ class TestWithTheCRDs:
             outside=lambda name: [
                 len(each.list(FRR, f"{GROUP}/namespace={name}")) for each in (first, second)
             ],
+        )
+
+    def test_life_cycle_sweep(self, cluster, life_cycle):
+        frr = cluster.new_namespace()
+        frr.create(base("simulated"))
+
+        def announced(namespace):
+            return prefixes_by_pod(frr.list(FRR, f"{GROUP}/namespace={namespace}"))
+
+        life_cycle(
+            bgp(frr.namespace),
+            given=[pod(node="simulated", labels={"predictableip": "172.67.0.102"})],
+            settled=lambda obj: is_ready(obj) and announced(obj["metadata"]["namespace"]),
+            outside=announced,
         )
 
     def test_openshifts_namespace_wins_once_it_exists(self, site, kube, cluster, manager, namespace):

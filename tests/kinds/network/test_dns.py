@@ -198,3 +198,11 @@ def test_crash_sweep_of_dnsdata(sweep):
 
 def test_crash_sweep_of_a_dnsmasq(sweep):
     sweep(dnsmasq(), edit={"spec": {"options": [{"key": "local", "values": ["/example.com/"]}]}})
+
+
+def test_life_cycle_sweep_of_dnsdata(life_cycle):
+    life_cycle(dnsdata(), edit={"spec": {"hosts": None}})
+
+
+def test_life_cycle_sweep_of_a_dnsmasq(life_cycle):
+    life_cycle(dnsmasq(), edit={"spec": {"options": [{"key": "local", "values": ["/example.com/"]}]}})

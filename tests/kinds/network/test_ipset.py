@@ -3,6 +3,7 @@
 import pytest
 
 from kubewright.testing import condition, eventually
+from kubewright.testing.backup import restore
 from tests.kinds.network.objects import (
     IPAM,
     addresses,
@@ -149,6 +150,39 @@ def check_a_netconfig_counts_used_and_free_addresses(kube):
     eventually(lambda: usage() == [(2, 100), (1, whole - 1)])
 
 
+@pytest.mark.parametrize("made_by", ["the manager", "somebody else"])
+def test_an_ipset_that_is_restored_first_keeps_its_address(kube, cluster, manager, made_by):
+    config = kube.create(netconfig())
+    kube.create(reservation("early" if made_by == "the manager" else "a", {"net-1": "172.17.0.100"}))
+    held = granted(kube, ipset("a"))
+    manager.settle()
+    owner, record = kube.get("IPSet", "a"), kube.get("Reservation", "a")
+
+    there = cluster.new_namespace()
+    options = {"namespaces": {kube.namespace: there.namespace}, "managed_fields": True}
+    restore(there, [owner], **options)
+    wait_message(there, "IPSet", "a", "no NetConfig")
+    restore(there, [config], **options)
+    assert addresses(wait_message(there, "IPSet", "a", "has yet to be restored")) == []
+    (restored,) = restore(there, [record], **options)
+    assert addresses(there.wait("IPSet", "a")) == held
+    assert there.get("Reservation", "a")["metadata"]["uid"] == restored["metadata"]["uid"]
+
+
+def test_a_pass_that_has_not_seen_an_orphan_deletion_leaves_the_reservation_free(kube, manager):
+    kube.create(netconfig())
+    granted(kube, ipset("a"))
+    manager.settle()
+    with manager.proxy.freeze_watches(resource="ipsets"):
+        before = len(manager.proxy.requests)
+        kube.delete("IPSet", "a", propagationPolicy="Orphan")
+        kube.wait("IPSet", "a", lambda obj: "orphan" not in obj["metadata"]["finalizers"])
+        eventually(lambda: any(each.name == "a" for each in manager.proxy.requests[before:]))
+    manager.proxy.drop_watches()
+    kube.wait_gone("IPSet", "a")
+    assert not kube.get("Reservation", "a")["metadata"].keys() & {"ownerReferences", "finalizers"}
+
+
 def test_upstream_samples(kube, manager):
     for name in ("netconfig", "reservation", "ipset"):
         kube.create(
@@ -173,6 +207,40 @@ def test_crash_sweep_of_a_netconfig(sweep):
 
 def test_crash_sweep_of_a_reservation(sweep):
     sweep(
+        reservation("a", {"net-1": "172.17.0.100"}),
+        given=[reservation("b", {"net-1": "172.17.0.101"})],
+        edit={"spec": {"reservation": {"net-1": {"address": "172.17.0.101"}}}},
+        settled=lambda obj: obj["status"]["ipSetExists"] is False,
+    )
+
+
+def held_addresses(kube):
+    def held(namespace):
+        return {each["metadata"]["name"]: addresses(each) for each in kube.within(namespace).list("IPSet")}
+
+    return held
+
+
+def test_life_cycle_sweep_of_an_ipset(life_cycle, kube):
+    life_cycle(
+        ipset("a"),
+        given=[netconfig()],
+        edit={"spec": {"networks": [entry(1), entry(2)]}},
+        outside=held_addresses(kube),
+    )
+
+
+def test_life_cycle_sweep_of_a_netconfig(life_cycle):
+    def counted(obj):
+        subnets = obj["status"]["subnets"]
+        return len(subnets) == len(obj["spec"]["networks"]) and subnets[0]["used"] == 1
+
+    given = [reservation("a", {"net-1": "172.17.0.100"})]
+    life_cycle(netconfig(), given=given, edit={"spec": {"networks": [network(1)]}}, settled=counted)
+
+
+def test_life_cycle_sweep_of_a_reservation(life_cycle):
+    life_cycle(
         reservation("a", {"net-1": "172.17.0.100"}),
         given=[reservation("b", {"net-1": "172.17.0.101"})],
         edit={"spec": {"reservation": {"net-1": {"address": "172.17.0.101"}}}},
