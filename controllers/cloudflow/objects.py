@@ -19,6 +19,8 @@ from kubewright import Json, Permission, digest, secret_data
 NAME, MANAGED_BY = "app.kubernetes.io/name", "app.kubernetes.io/managed-by"
 APP_ID, STREAMLET = "com.lightbend.cloudflow/app-id", "com.lightbend.cloudflow/streamlet-name"
 CONFIG_UPDATE = "com.lightbend.cloudflow/config-update"
+CO_OWNED = "kubewright.io/cloudflow-account"
+"""On an account that goes with its applications. Unlike their references, it outlasts a restore."""
 ACCOUNT, ROLE, BINDING = (
     "cloudflow-app-serviceaccount",
     "cloudflow-app-akka-role",
@@ -50,6 +52,7 @@ def account(app: CloudflowApplication) -> Json:
     return kinds.SERVICE_ACCOUNT.new(
         ACCOUNT,
         labels=labels(app, ACCOUNT),
+        annotations={CO_OWNED: "true"},
         imagePullSecrets=[{"name": "cloudflow-image-pull-secret"}],
         automountServiceAccountToken=True,
     )

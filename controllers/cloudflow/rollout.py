@@ -9,7 +9,7 @@ from controllers.cloudflow import objects
 from controllers.cloudflow.kafka import Broker
 from controllers.cloudflow.topics import Connection, Resolver, Topic
 from controllers.common import kinds
-from kubewright import Context, Json, is_child_of
+from kubewright import Context, Json
 
 _CLOUDFLOWS = {objects.MANAGED_BY: "cloudflow"}
 
@@ -34,10 +34,10 @@ class Rollout:
                         await ctx.leave(unused)
                 return
             account = await ctx.get(kinds.SERVICE_ACCOUNT, objects.ACCOUNT)
-            owners = account["metadata"].get("ownerReferences", ()) if account else ()
-            # An account that no application owns must not come to be deleted with one.
-            if not account or any(owner["kind"] == "CloudflowApplication" for owner in owners):
-                await ctx.co_own(objects.account(app), once=True)
+            # An administrator's account must not come to be deleted with an application.
+            if not account or _belongs_to_applications(account):
+                account = await ctx.co_own(objects.account(app), once=True)
+                await ctx.patch(account, {"metadata": {"annotations": {objects.CO_OWNED: "true"}}})
             await ctx.co_own(objects.role(app))
             await ctx.co_own(objects.binding(app))
 
@@ -128,8 +128,21 @@ class Rollout:
                 for found in await ctx.list(
                     kind, labels=_CLOUDFLOWS | {"app.kubernetes.io/part-of": spec.app_id}
                 ):
-                    if found["metadata"]["name"] not in names and is_child_of(found, self._app):
+                    if found["metadata"]["name"] not in names and _is_controlled_by(found, self._app):
                         await ctx.delete(found)
+
+
+def _belongs_to_applications(account: Json) -> bool:
+    metadata = account["metadata"]
+    if objects.CO_OWNED in metadata.get("annotations", ()):
+        return True
+    return any(owner["kind"] == "CloudflowApplication" for owner in metadata.get("ownerReferences", ()))
+
+
+def _is_controlled_by(obj: Json, app: CloudflowApplication) -> bool:
+    """False for a restored or orphaned object that no pass has taken up."""
+    owners = obj["metadata"].get("ownerReferences", ())
+    return any(owner.get("controller") and owner["uid"] == app.metadata.uid for owner in owners)
 
 
 def _configuration(deployment: Json) -> object:

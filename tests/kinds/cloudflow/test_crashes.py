@@ -1,4 +1,4 @@
-"""The crash sweep, with a real broker."""
+"""The crash sweep and the life-cycle sweep, with a real broker."""
 
 import pytest
 
@@ -22,3 +22,16 @@ def test_a_crash_at_any_write_changes_nothing(kube, kafka, sweep):
     edit = {"spec": {"deployments": [streamlet(topic=None, replicas=0)]}}
     app = application(streamlet(endpoint={}))
     sweep(app, given=given, edit=edit, settled=running, outside=topics, timeout=60)
+
+
+@pytest.mark.usefixtures("home")
+@pytest.mark.controllers("cloudflowapplication")
+def test_life_cycle_sweep(kafka, life_cycle):
+    life_cycle(
+        application(streamlet(endpoint={})),
+        given=[streamlet_secret()],
+        edit={"spec": {"deployments": [streamlet(topic=None, replicas=0)]}},
+        settled=running,
+        outside=lambda namespace: kafka.topics(),
+        timeout=60,
+    )

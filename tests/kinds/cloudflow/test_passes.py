@@ -127,3 +127,24 @@ async def test_a_cluster_secrets_password_goes_only_to_its_own_servers(controlle
     shown = str([refused.events, result.events, result.get("ConfigMap", "topic-orders")])
     assert "ssl.truststore.location" in shown
     assert "right-password" not in shown
+
+
+async def test_an_unlisted_deployment_goes_only_if_the_application_controls_it(controller):
+    both = application(streamlet(topic=None), streamlet("audit", topic=None), streamlet("mail", topic=None))
+    given = [streamlet_secret(name) for name in ("ingress", "audit", "mail")]
+    result = await run_pass(controller, both, given=given)
+    restored = result.get("Deployment", "shop-audit")["metadata"]
+    del restored["ownerReferences"]
+    restored["annotations"]["kubewright.io/written-on"] = "default/shop-audit/the-originals-uid"
+    result.obj["spec"] = application(streamlet(topic=None))["spec"]
+    result = await run_pass(controller, result)
+    assert [each["metadata"]["name"] for each in result.deleted] == ["shop-mail"]
+
+
+async def test_the_clis_account_is_taken_up_after_it_has_lost_its_owner(controller):
+    result = await run_pass(controller, application(streamlet(topic=None)), given=[streamlet_secret()])
+    del result.get("ServiceAccount", objects.ACCOUNT)["metadata"]["annotations"]
+    result = await run_pass(controller, result)
+    owners = result.get("ServiceAccount", objects.ACCOUNT)["metadata"].pop("ownerReferences")
+    result = await run_pass(controller, result)
+    assert result.get("ServiceAccount", objects.ACCOUNT)["metadata"]["ownerReferences"] == owners
