@@ -61,14 +61,15 @@ class NFSProvisionerController(Controller[NFSProvisioner]):
         _await_server(server)
 
     async def finalize(self, nfs: NFSProvisioner, ctx: Context) -> None:
-        """The StorageClass goes afterwards, as any child does."""
+        """The StorageClass goes afterwards, as any child does. An orphaned server keeps its rights."""
+        if ctx.orphaning:
+            return
         namespaces, defeat = await contest(nfs, ctx)
         if defeat:
             return
-        remaining = namespaces - {nfs.namespace}
         if await ctx.serves(kinds.SCC):
-            await SCC_USERS.leave(ctx, remaining)
-        in_use = await SUBJECTS.leave(ctx, remaining)
+            await SCC_USERS.leave(ctx, nfs.namespace, namespaces)
+        in_use = await SUBJECTS.leave(ctx, nfs.namespace, namespaces)
         if role := await ctx.get(kinds.CLUSTER_ROLE, objects.RUNNER_ROLE):
             await (ctx.disown(role) if in_use else ctx.delete(role))
         await _warn_of_volumes(nfs, ctx)

@@ -61,13 +61,17 @@ async def choose_provisioner(nfs: NFSProvisioner, ctx: Context) -> str:
         )
     if existing:
         return FIRST_PROVISIONER
-    if server := await ctx.get(DEPLOYMENT, SERVER):
+    server = await ctx.get(DEPLOYMENT, SERVER)
+    if server and server["metadata"].get("ownerReferences"):
         return _provisioner_of(server)
     servers = await ctx.list(
         DEPLOYMENT, namespace=ALL_NAMESPACES, labels={"app": SERVER}, live=True, watch=False
     )
-    classes = await ctx.list(STORAGE_CLASS, live=True, watch=False)
-    taken = {*map(_provisioner_of, servers), *(each["provisioner"] for each in classes)}
+    taken = {_provisioner_of(each) for each in servers if each["metadata"]["namespace"] != nfs.namespace}
+    # A server without an owner may be a restored copy, whose original still answers to its name.
+    if server and _provisioner_of(server) not in taken:
+        return _provisioner_of(server)
+    taken |= {each["provisioner"] for each in await ctx.list(STORAGE_CLASS, live=True, watch=False)}
     return f"{nfs.namespace}.cache.jhouse.com/nfs" if FIRST_PROVISIONER in taken else FIRST_PROVISIONER
 
 
@@ -84,24 +88,30 @@ class Roster:
         template = self.build()
         return await ctx.get(kind_of(template), template["metadata"]["name"])
 
-    def _kept(self, live: Json, namespaces: set[str]) -> list[Any]:
-        """The entries of these namespaces, and those that somebody else added."""
-        spaces = [(entry, self.namespace_in(entry)) for entry in live.get(self.field) or ()]
-        return [entry for entry, space in spaces if space in namespaces or entry != self.entry(space)]
+    async def _kept(self, ctx: Context, live: Json, namespaces: set[str]) -> list[Any]:
+        """The entries of these namespaces, of servers that are orphaned or half restored, and of others."""
+        kept = []
+        for entry in live.get(self.field) or ():
+            space = self.namespace_in(entry)
+            is_foreign = not space or entry != self.entry(space)
+            if is_foreign or space in namespaces or await ctx.get(DEPLOYMENT, SERVER, namespace=space):
+                kept.append(entry)
+        return kept
 
     async def join(self, ctx: Context, namespace: str, namespaces: set[str]) -> None:
         shared, entries, ours = self.build(), [], self.entry(namespace)
         if live := await self.read(ctx):
             shared["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"]
-            entries = self._kept(live, namespaces)
+            entries = await self._kept(ctx, live, namespaces)
         shared[self.field] = entries if ours in entries else [*entries, ours]
         await ctx.apply(shared, keep=Keep.SHARED, adopt=True)
 
-    async def leave(self, ctx: Context, remaining: set[str]) -> bool:
+    async def leave(self, ctx: Context, namespace: str, namespaces: set[str]) -> bool:
         """Returns whether the shared object stays, which it does while any entry is left."""
         if not (live := await self.read(ctx)):
             return False
-        if rest := self._kept(live, remaining):
+        rest = [entry for entry in await self._kept(ctx, live, namespaces) if entry != self.entry(namespace)]
+        if rest:
             await ctx.disown(await ctx.patch(live, {self.field: rest}, if_unchanged=True))
         else:
             await ctx.delete(live)

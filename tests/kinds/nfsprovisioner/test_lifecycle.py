@@ -4,6 +4,7 @@ import pytest
 
 from kubewright import Kind
 from kubewright.testing import condition, eventually
+from kubewright.testing.backup import restore
 from tests.kinds.nfsprovisioner.support import (
     CLAIM,
     CLASS,
@@ -206,3 +207,53 @@ def test_what_old_upstream_made_is_taken_over(kube, start_manager):
 
 def test_crash_sweep(sweep):
     sweep(nfs(), edit={"spec": {"nfsImageConfiguration": {"image": "example.com/nfs:2"}}})
+
+
+def test_life_cycle_sweep(life_cycle):
+    life_cycle(
+        nfs(),
+        edit={"spec": {"nfsImageConfiguration": {"image": "example.com/nfs:2"}}},
+        skip=["restore elsewhere"],  # a StorageClass has one server, so admission refuses an exact copy
+    )
+
+
+def test_a_copy_needs_a_class_of_its_own_and_then_answers_to_its_own_name(cluster, kube, manager):
+    kube.create(nfs())
+    original, there = in_phase(kube, "Ready"), cluster.new_namespace()
+    children = [obj for obj in manager.children(original) if "namespace" in obj["metadata"]]
+    options = {"namespaces": {kube.namespace: there.namespace}, "managed_fields": True}
+    restored = restore(there, children, **options)
+    assert fields(refusal(restore, there, [original], **options)) == ["spec.scForNFS"]
+
+    restore(there, [original | {"spec": {"scForNFS": "copy"}}], **options)
+    in_phase(there, "Ready")
+    provisioner = f"{there.namespace}.cache.jhouse.com/nfs"
+    assert kube.get(CLASS, "copy")["provisioner"] == provisioner
+    assert server(there)["containers"][0]["args"] == [f"-provisioner={provisioner}"]
+
+    kube.delete(KIND, "main", wait=True)
+    manager.settle()
+    taken_up = {obj["metadata"]["uid"] for obj in manager.children(in_phase(there, "Ready"))}
+    assert taken_up >= {obj["metadata"]["uid"] for obj in restored}
+    assert subjects(kube) == {there.namespace}
+    there.delete(KIND, "main", wait=True)
+
+
+def test_an_orphaned_server_keeps_its_rights_for_as_long_as_it_runs(cluster, kube, manager, leftovers):
+    second = cluster.new_namespace()
+    kube.create(nfs())
+    in_phase(kube, "Ready")
+    second.create(nfs(scForNFS="nfs2"))
+    in_phase(second, "Ready")
+    leftovers += [
+        kube.get(CLASS, "nfs"),
+        kube.get("ClusterRole", RUNNER),
+        kube.get("ClusterRoleBinding", RUNNER),
+    ]
+
+    kube.delete(KIND, "main", wait=True, propagationPolicy="Orphan")
+    manager.settle()
+    assert subjects(kube) == {kube.namespace, second.namespace}
+    kube.delete("Deployment", SERVER)
+    eventually(lambda: subjects(kube) == {second.namespace})
+    second.delete(KIND, "main", wait=True)
