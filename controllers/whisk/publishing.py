@@ -6,7 +6,8 @@ from controllers.common.kinds import CONFIG_MAP
 from controllers.whisk import credentials, objects
 from controllers.whisk.components import COMPONENTS
 from controllers.whisk.site import Published, Site
-from kubewright import Context, Json, Keep
+from controllers.whisk.supplied import provide
+from kubewright import Context, Json
 
 CONFIG, MIRROR = "config", "whisk-config"
 KEYS = frozenset(key for component in COMPONENTS for key in component.publishes)
@@ -31,9 +32,7 @@ async def recall(site: Site, ctx: Context) -> None:
 async def publish(site: Site, ctx: Context) -> None:
     _reveal(ctx, site.published)
     await ctx.apply(objects.secret(MIRROR, site.published))
-    config = await ctx.get(CONFIG_MAP, CONFIG) or await ctx.apply(
-        CONFIG_MAP.new(CONFIG), once=True, keep=Keep.FOREVER
-    )
+    config, _ = await provide(site.whisk, ctx, CONFIG_MAP.new(CONFIG), as_a_start=True)
     withheld = WITH_PASSWORDS if os.environ.get("WHISK_PUBLISH_PASSWORDS", "").lower() == "false" else ()
     await _annotate(ctx, config, {key: value for key, value in site.published.items() if key not in withheld})
 

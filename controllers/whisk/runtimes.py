@@ -2,8 +2,10 @@
 
 import json
 
+from apis.whisk.v1.whisk import Whisk
 from controllers.common.kinds import CONFIG_MAP
 from controllers.whisk import objects
+from controllers.whisk.supplied import provide
 from kubewright import Context, Json, Keep, Terminal
 
 NAME, KEY = "openwhisk-runtimes", "runtimes.json"
@@ -33,6 +35,12 @@ def _initial() -> Json:
     }
     content = {"runtimes": families, "blackboxes": [_image("openwhisk/dockerskeleton:nightly")]}
     return CONFIG_MAP.new(NAME, data={KEY: objects.as_yaml(content)})
+
+
+async def take_up(whisk: Whisk, ctx: Context) -> None:
+    """Make one that was made for a predecessor, or has been restored, this Whisk's."""
+    if await ctx.get(CONFIG_MAP, NAME):
+        await provide(whisk, ctx, _initial(), as_a_start=True)
 
 
 async def manifest(ctx: Context) -> str:

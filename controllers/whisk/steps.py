@@ -8,6 +8,7 @@ from controllers.common.kinds import CLAIM, JOB, ROLE, ROLE_BINDING, SERVICE_ACC
 from controllers.common.rbac import granting, policy_rules
 from controllers.whisk import objects
 from controllers.whisk.site import Published, Site
+from controllers.whisk.supplied import provide
 from kubewright import (
     Context,
     Failure,
@@ -17,7 +18,6 @@ from kubewright import (
     Quantity,
     Waiting,
     is_child_of,
-    kind_of,
     now,
     rolled_out,
 )
@@ -30,29 +30,21 @@ async def apply(ctx: Context, *children: Json) -> None:
         await ctx.apply(child)
 
 
-async def provide(site: Site, ctx: Context, obj: Json) -> None:
-    """Apply an object that an installer may have supplied; if it has, that one stays as it is."""
-    existing = await ctx.get(kind_of(obj), obj["metadata"]["name"])
-    if not existing or is_child_of(existing, site.whisk):
-        await ctx.apply(obj)
-
-
 async def provide_account(
     site: Site, ctx: Context, name: str, rights: Sequence[Permission] | str = ()
 ) -> None:
     """A ServiceAccount with these rights in the namespace, or with those of the ClusterRole so named."""
-    existing = await ctx.get(SERVICE_ACCOUNT, name)
-    if existing and not is_child_of(existing, site.whisk):
+    _, is_ours = await provide(site.whisk, ctx, SERVICE_ACCOUNT.new(name))
+    if not is_ours:
         return  # whoever made it has chosen its rights
-    await ctx.apply(SERVICE_ACCOUNT.new(name))
     if isinstance(rights, str):
         grant = granting(rights, name, site.namespace, kind="ClusterRole")
     elif rights:
         grant = granting(name, name, site.namespace)
-        await provide(site, ctx, ROLE.new(name, rules=policy_rules(rights)))
+        await provide(site.whisk, ctx, ROLE.new(name, rules=policy_rules(rights)))
     else:
         return
-    await provide(site, ctx, ROLE_BINDING.new(name, **grant))
+    await provide(site.whisk, ctx, ROLE_BINDING.new(name, **grant))
 
 
 async def provide_claim(site: Site, ctx: Context, name: str, size: int) -> Json:

@@ -5,7 +5,7 @@ from apis.whisk.v1.whisk import Whisk
 from controllers.common import kinds
 from controllers.common.rbac import RBAC_KINDS
 from controllers.common.rivals import seniority
-from controllers.whisk import credentials, images, publishing, status, steps
+from controllers.whisk import credentials, images, publishing, runtimes, status, steps
 from controllers.whisk.components import COMPONENTS, openwhisk, quota
 from controllers.whisk.detection import detect
 from controllers.whisk.kinds import CLUSTER_ISSUER, INGRESS, INGRESS_CLASS, MIDDLEWARE, OLD_MIDDLEWARE, ROUTE
@@ -50,13 +50,14 @@ class WhiskController(Controller[Whisk]):
             await steps.grow_claims(site, ctx)
         async with ctx.part("config"):
             await publishing.publish(site, ctx)
+            await runtimes.take_up(whisk, ctx)
         if not whisk.spec.on & {"openwhisk", "invoker"}:
             await openwhisk.remove_action_pods(ctx)
 
     async def finalize(self, whisk: Whisk, ctx: Context) -> None:
         """Talks to no service of the installation, and leaves its claims and generated passwords."""
         await ctx.remove_finalizer(whisk, _UPSTREAM_FINALIZER)
-        if not await _rival(whisk, ctx):
+        if not ctx.orphaning and not await _rival(whisk, ctx):
             await publishing.withdraw(ctx)
             await openwhisk.shut_down(whisk, ctx)
 

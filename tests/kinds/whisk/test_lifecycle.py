@@ -6,7 +6,9 @@ import pytest
 
 from controllers.common.kinds import SERVICE
 from controllers.whisk.kinds import CLUSTER_ISSUER, MIDDLEWARE, OLD_MIDDLEWARE
+from kubewright.cache.origin import WRITTEN_ON
 from kubewright.testing import condition, eventually
+from kubewright.testing.backup import restore
 from tests.kinds.whisk import support
 from tests.kinds.whisk.support import (
     EKS,
@@ -18,6 +20,7 @@ from tests.kinds.whisk.support import (
     action_pod,
     container,
     controllers,
+    everything,
     lean,
     only,
     reference,
@@ -208,3 +211,44 @@ def test_a_lean_installation_survives_a_crash_at_any_write(sweep):
 def test_replacing_the_store_survives_a_crash_at_any_write(sweep):
     obj = only("seaweedfs", nuvolaris=lean()["spec"]["nuvolaris"])
     sweep(obj, edit={"spec": {"components": {"seaweedfs": False, "minio": True}}}, timeout=120)
+
+
+# A Job is one run of a set-up. It must run again for a restored claim, which may have come back empty, and
+# for the addresses of another namespace. Its template cannot change, so it is replaced.
+SET_UP_JOBS = ["Job/*-init"]
+
+
+def test_life_cycle_sweep(life_cycle):
+    edit = {"spec": {"components": {"redis": False}}}
+    life_cycle(lean(), edit=edit, derived=SET_UP_JOBS, timeout=120)
+
+
+@pytest.mark.long
+def test_life_cycle_sweep_with_every_component(cert_manager, life_cycle):
+    life_cycle(everything(components={"tls": True}, tls=TLS), derived=SET_UP_JOBS, timeout=120)
+
+
+def test_an_orphan_deletion_leaves_action_pods_and_what_is_published(whisk, kube, manager):
+    whisk.create(lean(components={"redis": False, "seaweedfs": False, "static": False}))
+    kube.create(action_pod())
+    published = whisk.published
+    kube.delete("Whisk", NAME, wait=True, propagationPolicy="Orphan")
+    assert "deletionTimestamp" not in kube.get("Pod", "action")["metadata"]
+    assert whisk.published == published
+
+
+def test_a_backup_of_format_1_is_taken_up_in_another_namespace(cluster, whisk, kube, manager):
+    original = whisk.create(lean(components={"redis": False, "seaweedfs": False, "static": False}))
+    account = "nuvolaris-openwhisk-core"
+    backup = [kube.get(kind, account) for kind in ("ServiceAccount", "Role", "RoleBinding")]
+    backup += [kube.get("ConfigMap", name) for name in ("config", "openwhisk-runtimes")]
+    for obj in backup:
+        del obj["metadata"]["annotations"][WRITTEN_ON]
+    original["metadata"].pop("annotations")
+
+    there = cluster.new_namespace()
+    restore(there, [*backup, original], namespaces={kube.namespace: there.namespace}, managed_fields=False)
+    children = manager.children(Installation(there).wait())
+    names = {(obj["kind"], obj["metadata"]["name"]) for obj in children}
+    assert names >= {(obj["kind"], obj["metadata"]["name"]) for obj in backup}
+    assert there.get("RoleBinding", account)["subjects"][0]["namespace"] == there.namespace
