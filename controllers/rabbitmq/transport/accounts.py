@@ -123,7 +123,7 @@ def _identity(obj: RabbitMQUser | RabbitMQVhost) -> tuple[str, str]:
 
 async def _claim(url: TransportURL, obj: Held, ctx: Context) -> Held:
     finalizer = holds.consumer_finalizer(url.name)
-    finalizers = obj.metadata.finalizers
+    finalizers: list[str] = obj.metadata.finalizers
     if obj.metadata.deletion_timestamp and finalizer not in finalizers:
         raise Waiting(f"{kind_of(obj).name} {obj.name} is being deleted")
     claimed: Json = {"finalizers": list(dict.fromkeys([*finalizers, finalizer]))}
