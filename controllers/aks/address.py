@@ -7,7 +7,7 @@ import yaml
 from apis.aks.v1.aksclusterconfig import AKSClusterConfig
 from controllers.common.kinds import SECRET
 from controllers.common.secrets import encoded
-from kubewright import Context, Failure, Terminal
+from kubewright import Context, Failure, Json, Terminal
 
 
 class Address(NamedTuple):
@@ -26,9 +26,17 @@ def from_kubeconfigs(kubeconfigs: list[bytes]) -> Address:
 
 
 async def publish(config: AKSClusterConfig, address: Address, ctx: Context) -> None:
-    if existing := await ctx.get(SECRET, config.name):
-        owners = existing["metadata"].get("ownerReferences", ())
-        if not any(owner["uid"] == config.metadata.uid for owner in owners):
-            message = f"Secret {config.name} exists, and does not belong to this object"
-            raise Terminal(message, reason="SecretTaken")  # a retry would only call Azure again
-    await ctx.co_own(SECRET.new(config.name, data=encoded(address._asdict())))
+    data = encoded(address._asdict())
+    existing = await ctx.get(SECRET, config.name)
+    if existing and not _is_ours(existing, config, data):
+        message = f"Secret {config.name} exists, and does not belong to this object"
+        raise Terminal(message, reason="SecretTaken")  # a retry would only call Azure again
+    await ctx.co_own(SECRET.new(config.name, data=data))
+
+
+def _is_ours(secret: Json, config: AKSClusterConfig, data: dict[str, str]) -> bool:
+    """A restore or an orphan deletion leaves it with no owner. It then counts if it holds just our data."""
+    owners = secret["metadata"].get("ownerReferences")
+    if not owners:
+        return secret.get("data") == data
+    return any(owner["uid"] == config.metadata.uid for owner in owners)

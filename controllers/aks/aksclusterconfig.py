@@ -29,7 +29,7 @@ class AKSClusterConfigController(Controller[AKSClusterConfig]):
         ctx.requeue_after(settings.resync_seconds())
 
     async def finalize(self, config: AKSClusterConfig, ctx: Context) -> None:
-        if config.status.phase and not access.is_import(config):
+        if config.status.phase and not ctx.orphaning and not access.is_import(config):
             async with self._lifecycle(config, ctx) as lifecycle:
                 await lifecycle.delete()
 

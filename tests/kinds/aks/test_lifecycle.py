@@ -201,3 +201,26 @@ def test_a_crash_at_any_write_leaves_one_cluster_and_then_none(azure, sweep):
         outside=held,
         timeout=60,
     )
+
+
+def test_an_orphan_deletion_leaves_the_cluster_and_its_secret_to_an_import(kube, azure, account, manager):
+    kube.create(created(azure))
+    kube.wait(KIND, "demo", active)
+    published = kube.get("Secret", "demo")["metadata"]["uid"]
+    kube.delete(KIND, "demo", wait=True, propagationPolicy="Orphan")
+    assert list(account.state.clusters) == ["rg1/c1"]
+
+    successor = kube.create(imported(azure))
+    kube.wait(KIND, "demo", active)
+    metadata = kube.get("Secret", "demo")["metadata"]
+    assert (metadata["uid"], metadata["ownerReferences"][0]["uid"]) == (
+        published,
+        successor["metadata"]["uid"],
+    )
+
+
+def test_life_cycle_sweep_of_an_import(azure, life_cycle):
+    account = azure.accounts[subscription_of("swept")]
+    plant(account)
+    life_cycle(imported(azure), given=[credential(azure, "swept")], settled=active, timeout=60)
+    assert writes(account) == []
