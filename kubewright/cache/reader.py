@@ -240,6 +240,8 @@ class Reader:
         if watch and self._subscriber:
             informer.store.subscribe(self._subscriber, namespace, query)
             self._reads.add(Read(informer.store, namespace, query))
+        elif isinstance(informer.problem, NotServed):  # nothing would wake the pass when the kind is back
+            raise NotServed(str(informer.problem), retry_after=_ASK_AGAIN_SECONDS)
         return await informer.ready()
 
     def _parse(self, form: KindLike, obj: Json) -> Any:

@@ -58,6 +58,15 @@ def test_a_kind_that_is_briefly_unserved_costs_no_password(kube, start_manager, 
     assert passwords(kube) == before and list(before) == ["t"]
 
 
+async def test_an_unwatched_read_of_an_unserved_kind_is_tried_again():
+    @controller(reads=(TENANT,))
+    async def reader(obj, ctx):
+        await ctx.list(TENANT, watch=False)
+
+    result = await run_pass(reader, widget(), unserved=[TENANT])
+    assert (result.outcome.state, result.requeue_after) == ("waiting", 5)
+
+
 def test_the_objects_of_an_unserved_kind_are_not_taken_for_deleted(kube, start_manager, install_crd):
     forgotten, passes = [], []
 
