@@ -11,6 +11,7 @@ from typing import Any, TypeVar, overload
 import structlog
 
 from kubewright.cache.access import Access
+from kubewright.cache.informer import NotServed
 from kubewright.cache.origin import origin_of
 from kubewright.cache.reader import Reader
 from kubewright.cache.store import Sink
@@ -131,7 +132,8 @@ class Context(Reader):
             raise TypeError(f"a {child.kind.name} needs a name to be applied; for generateName, use create()")
         self._children.restoring.expect(child)
         informer = self._cache.informer(child.kind, namespace, self._cache.children_view(child.kind))
-        if not informer.synced or informer.error:
+        await informer.attempted.wait()
+        if informer.problem:
             await self._open(informer, namespace, name, True)  # so that we are woken when the kind is back
         try:
             live = None
@@ -145,6 +147,9 @@ class Context(Reader):
             is_awaited = error.reason == "Restoring"
             if exists == is_awaited:
                 self.requeue_after(1)  # it came, or went, before we began to watch it
+            raise
+        except NotServed:
+            self.requeue_after(1)  # it went away just now, so that we have not subscribed
             raise
         return self._as_child(obj, child, live)
 

@@ -7,7 +7,7 @@ from aiohttp import web
 
 from kubewright import Controller, Index, Kind, Waiting
 from kubewright.testing import eventually, run_pass
-from tests.framework.widgets import CONFIG_MAP, SECRET, Widget, controller, names, says, uid, widget
+from tests.framework.widgets import CONFIG_MAP, SECRET, Mirror, Widget, controller, names, says, uid, widget
 from tests.support import OWN_A_NEW_KIND, open_crd
 
 TENANT = Kind("tenants.kubewright.io/v1", "Tenant")
@@ -91,6 +91,17 @@ def test_the_objects_of_an_unserved_kind_are_not_taken_for_deleted(kube, start_m
         manager.settle()
     kube.wait_exists(CONFIG_MAP, "child")
     assert forgotten == []
+
+
+def test_an_apply_during_a_passing_outage_leaves_no_subscription(kube, start_manager):
+    manager = start_manager(Mirror)
+    manager.settle()
+    with manager.proxy.fail(503, resource="configmaps", is_write=False):
+        manager.proxy.drop_watches(resource="configmaps")
+        eventually(lambda: manager.probe()[0] == 503)
+        kube.create(widget())
+        kube.wait("Widget", "w")
+    assert manager.metric("kubewright_cache_subscriptions") == 0
 
 
 def test_a_deletion_waits_for_the_kind_of_a_child_that_it_must_remove(kube, cluster, start_manager):
