@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar
 from kubewright.cache.access import Access, Permission
 from kubewright.cache.reader import Labels
 from kubewright.controller.context import Context
+from kubewright.controller.finalizer import default_finalizer
 from kubewright.controller.outcome import Report
 from kubewright.controller.reporting import report_conditions
 from kubewright.guard import Seconds
@@ -116,7 +117,7 @@ def name_of(controller: type[Controller[Any]]) -> str:
 
 
 def finalizer_of(controller: Controller[Any] | type[Controller[Any]], name: str) -> str:
-    return controller.finalizer or f"kubewright.io/{name}"
+    return controller.finalizer or default_finalizer(name)
 
 
 def access_of(controller: type[Controller[Any]]) -> Access:

@@ -20,14 +20,14 @@ _HOLDER = "finalizer"
 
 def possible_finalizers(controller: "type[Controller[Any]]", name: str, project: str) -> set[str]:
     """Each finalizer by which the controller may hold an object."""
-    names = {controller.finalizer or _default(name), *controller.former_finalizers}
-    names.update(_default(former) for former in controller.former_names)
+    names = {controller.finalizer or default_finalizer(name), *controller.former_finalizers}
+    names.update(default_finalizer(former) for former in controller.former_names)
     names.update(_with_project(each, project) for each in (name, *controller.former_names))
     return names
 
 
-def _default(controller: str) -> str:
-    return f"kubewright.io/{controller}"
+def default_finalizer(name: str) -> str:
+    return f"kubewright.io/{name}"
 
 
 def _with_project(controller: str, project: str) -> str:
@@ -58,13 +58,13 @@ class Finalizer:
     @property
     def is_unclaimed(self) -> bool:
         """Whether the object has our default finalizer with no note of its holder, as format 1 left it."""
-        if self._controller.finalizer or _default(self._name) not in self._present():
+        if self._controller.finalizer or default_finalizer(self._name) not in self._present():
             return False
         return self._holder(self._name) is None
 
     def abandoned(self, controllers: Collection[str]) -> list[str]:
         """The names of controllers that the project lacks, although it holds the object in their name."""
-        names = [name.removeprefix(_default("")) for name in self._present()]
+        names = [name.removeprefix(default_finalizer("")) for name in self._present()]
         unknown = [name for name in names if name not in controllers and name not in self._primary.names]
         return [name for name in unknown if self._holder(name) == self._project]
 
@@ -110,18 +110,20 @@ class Finalizer:
 
     def _adding(self) -> Json:
         wanted, was_held = self._wanted(), self.is_held or self.is_unclaimed
-        finalizers = [name for name in self._present() if name == wanted or name not in self._ours()]
+        replaced = set(self._ours()) - {wanted}
+        finalizers = [name for name in self._present() if name not in replaced]
         if wanted not in finalizers:
             finalizers.append(wanted)
         annotations = self._dropping_notes()
-        if wanted == _default(self._name):
+        if wanted == default_finalizer(self._name):
             annotations[note_key(_HOLDER, self._name)] = self._project
         if self._selector and not was_held:
             annotations[SELECTOR_ANNOTATION] = str(self._selector)
         return _metadata(finalizers, annotations)
 
     def _removing(self) -> Json:
-        others = [name for name in self._present() if name not in self._ours()]
+        ours = self._ours()
+        others = [name for name in self._present() if name not in ours]
         # On an object that is going, the write touches the finalizers alone, which any webhook lets pass.
         return _metadata(others, {} if self._primary.deleting else self._dropping_notes())
 
@@ -136,8 +138,11 @@ class Finalizer:
         present, own = self._present(), _with_project(self._name, self._project)
         if self._controller.finalizer:
             return self._controller.finalizer
-        is_taken = _default(self._name) in present and self._holder(self._name) not in (None, self._project)
-        return own if is_taken or own in present else _default(self._name)
+        is_taken = default_finalizer(self._name) in present and self._holder(self._name) not in (
+            None,
+            self._project,
+        )
+        return own if is_taken or own in present else default_finalizer(self._name)
 
     def _ours(self) -> list[str]:
         """Those of the object's finalizers that are known to be this controller's."""
@@ -149,7 +154,7 @@ class Finalizer:
             names.add(_with_project(name, self._project))
             holder = self._holder(name)
             if holder == self._project or (holder is None and self._is_ours_without_a_note(name)):
-                names.add(_default(name))
+                names.add(default_finalizer(name))
         return [name for name in present if name in names]
 
     def _is_ours_without_a_note(self, name: str) -> bool:

@@ -50,7 +50,7 @@ class KeyState:
             self.child_was_deleted = True
         if old and was_child and old.written_by_us and not is_child:
             self.lost_children = {*self.lost_children, old.uid}
-        if is_input(change, owner):
+        if not self.woken_by_input and is_input(change, owner):
             self.woken_by_input = True
 
     def start_record(self, key: Key, trigger: str) -> PassRecord:
