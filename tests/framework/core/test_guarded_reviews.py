@@ -218,22 +218,31 @@ async def test_a_conversions_misdeed_is_a_failure(name):
 
 
 def test_match_conditions_spare_a_finalizer_write_its_review(kube, start_manager):
-    reviewed = []
+    # A set, since the API server asks again when it first tried a patch on a stale copy from its cache.
+    reviewed = set()
+
+    def sizes(obj, old):
+        return (old.spec.size if old else None, obj.spec.size)
 
     class OnlySpecs(Webhook[Widget]):
         match_conditions = {"spec-changes": "request.operation != 'UPDATE' || object.spec != oldObject.spec"}
 
         async def default(self, obj, old, review):
-            reviewed.append(("default", obj.spec.size))
+            reviewed.add(("default", *sizes(obj, old)))
 
         async def validate(self, obj, old, review):
-            reviewed.append(("validate", obj.spec.size))
+            reviewed.add(("validate", *sizes(obj, old)))
 
     start_manager(OnlySpecs)
     kube.create(widget(size=1))
+    assert reviewed == {("default", None, 1), ("validate", None, 1)}
+
+    reviewed.clear()
     kube.patch("Widget", "w", {"metadata": {"finalizers": ["example.com/hold"]}})
+    assert reviewed == set()
+
     kube.patch("Widget", "w", {"spec": {"size": 2}})
-    assert reviewed == [("default", 1), ("validate", 1), ("default", 2), ("validate", 2)]
+    assert reviewed == {("default", 1, 2), ("validate", 1, 2)}
 
 
 @pytest.mark.parametrize(
