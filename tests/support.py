@@ -90,3 +90,15 @@ def pod_spec(workload):
 
 def env(workload, container=0):
     return {item["name"]: item.get("value") for item in pod_spec(workload)["containers"][container]["env"]}
+
+
+def assert_successor_keeps_statefulset(kube, obj):
+    """Create `obj`, delete it with `--cascade=orphan` and create it again. No pod may restart."""
+    kind, name = obj["kind"], kube.create(obj)["metadata"]["name"]
+    kube.wait(kind, name)
+    (before,) = kube.list("StatefulSet")
+    kube.delete(kind, name, propagationPolicy="Orphan", wait=True)
+    kube.create(obj)
+    kube.wait(kind, name)
+    (after,) = kube.list("StatefulSet")
+    assert (after["metadata"]["uid"], after["spec"]) == (before["metadata"]["uid"], before["spec"])

@@ -6,12 +6,12 @@ from weakref import WeakKeyDictionary
 
 from kubewright.client.client import FIELD_MANAGER
 from kubewright.client.errors import Conflict, NotFound
-from kubewright.controller.children.fields import Item, covers, merge_patch_between
+from kubewright.controller.children.fields import Item, covers
 from kubewright.controller.executor import Executor
 from kubewright.controller.primary import ATTEMPTS, Primary
 from kubewright.controller.writes import UpdateStatus
 from kubewright.model.base import Json, Model
-from kubewright.model.merge import fit
+from kubewright.model.merge import fit, merge_patch_between
 from kubewright.model.objects import to_json
 from kubewright.model.resource import Resource
 

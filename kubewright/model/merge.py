@@ -4,6 +4,8 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
+from kubewright.model.base import Json
+
 MISSING: Any = object()
 _IDENTIFIERS = ("name", "type")
 
@@ -83,3 +85,16 @@ def merge_patch(target: Any, patch: Any) -> Any:
         else:
             result[key] = merge_patch(result.get(key), value)
     return result
+
+
+def merge_patch_between(old: Json, new: Json) -> Json:
+    patch: Json = dict.fromkeys(old.keys() - new.keys())
+    for key, value in new.items():
+        before = old.get(key)
+        if isinstance(value, dict) and isinstance(before, dict):
+            below = merge_patch_between(before, value)
+            if below:
+                patch[key] = below
+        elif value != before:
+            patch[key] = value
+    return patch

@@ -48,6 +48,9 @@ class Comparison:
         self._derived = derived
         longest_first = sorted(before.identifiers() | after.identifiers(), key=len, reverse=True)
         self._identifier = re.compile("|".join(map(re.escape, longest_first)))
+        self._after_by_identity: dict[tuple[str, ...], list[Json]] = {}
+        for obj in after.objects:
+            self._after_by_identity.setdefault(self._identity(obj), []).append(obj)
 
     def deleted(self, expected: Collection[Json]) -> list[str]:
         """Which of these very objects have gone, or are going."""
@@ -113,7 +116,7 @@ class Comparison:
 
     def _successors(self, old: Json) -> list[Json]:
         """What has its name now. A name that holds a uid or the namespace may be there twice: old and new."""
-        return [new for new in self._after.objects if self._identity(new) == self._identity(old)]
+        return self._after_by_identity.get(self._identity(old), [])
 
     def _identity(self, obj: Json) -> tuple[str, ...]:
         namespace, name = key_of(obj)

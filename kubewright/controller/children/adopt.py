@@ -3,11 +3,11 @@
 import orjson
 
 from kubewright.client.client import FIELD_MANAGER
+from kubewright.controller.children.child import KINDS_WITH_DATA
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
 
 GO_DEFAULT_MANAGER = "manager"
-_HOLD_DATA = {"Secret", "PersistentVolumeClaim"}
 _IMMUTABLE = {
     "Deployment": ("selector",),
     "DaemonSet": ("selector",),
@@ -22,7 +22,7 @@ def migrated_fields(kind: Kind, live: Json) -> list[Json] | None:
     the owner reference, or goes by the name that kubebuilder's managers have. Objects that hold data
     are left alone, so that no key is ever removed from them.
     """
-    if kind.name in _HOLD_DATA:
+    if kind.name in KINDS_WITH_DATA:
         return None
     entries = live["metadata"].get("managedFields", ())
     former = [entry for entry in entries if _is_former(entry)]

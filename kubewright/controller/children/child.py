@@ -22,6 +22,7 @@ from kubewright.model.base import Json
 from kubewright.model.kinds import BUILT_IN_GROUPS, Kind
 from kubewright.model.objects import Key, describe, key_of
 
+KINDS_WITH_DATA = ("Secret", "PersistentVolumeClaim")
 _SET_BY_THE_SERVER = ("uid", "creationTimestamp", "generation", "managedFields", "deletionTimestamp")
 
 
@@ -48,7 +49,7 @@ class Child:
     def holds_data(self) -> bool:
         """Whether one that is made anew may lack something that the one before it had."""
         kind = self.kind
-        if self.once or kind.name in ("Secret", "PersistentVolumeClaim"):
+        if self.once or kind.name in KINDS_WITH_DATA:
             return True
         if kind.name == "StatefulSet":
             return bool(self.body.get("spec", {}).get("volumeClaimTemplates"))

@@ -71,19 +71,6 @@ def _is_same_quantity(one: Any, other: Any) -> bool:
         return False
 
 
-def merge_patch_between(old: Json, new: Json) -> Json:
-    patch: Json = dict.fromkeys(old.keys() - new.keys())
-    for key, value in new.items():
-        before = old.get(key)
-        if isinstance(value, dict) and isinstance(before, dict):
-            below = merge_patch_between(before, value)
-            if below:
-                patch[key] = below
-        elif value != before:
-            patch[key] = value
-    return patch
-
-
 def has_key(item: Json, key: Json) -> bool:
     """Whether a list's item is the one with that key. A field that it leaves out was defaulted."""
     return all(item.get(field, value) == value for field, value in key.items())

@@ -10,15 +10,9 @@ import pytest
 
 from kubewright.local.processes import Process
 from kubewright.testing import FaultProxy, eventually
-from tests.framework.cli.folder import Folder
+from tests.framework.faults.project import write_project
 from tests.framework.widgets import Mirror, names, widget
 
-PROJECT = """
-    version: "3"
-    projectName: test
-    resources:
-    - {group: test, domain: kubewright.io, version: v1, kind: Widget, external: true, controller: true}
-"""
 CONTROLLER = """
     import asyncio, os
     from kubewright import Controller, Kind
@@ -44,10 +38,7 @@ SHORT_LEASE = [
 @pytest.fixture
 def launch(cluster, kube, tmp_path):
     """Starts a manager process behind a proxy of its own, with its Lease in the test's namespace."""
-    folder = Folder(tmp_path)
-    folder.write("PROJECT", PROJECT)
-    folder.write("controllers/__init__.py", "")
-    folder.write("controllers/test/widget.py", CONTROLLER)
+    write_project(tmp_path, CONTROLLER)
 
     def start(*flags):
         stack.callback((proxy := FaultProxy(cluster.server, cluster.tls)).stop)

@@ -22,8 +22,7 @@ from kubewright.client import credentials
 from kubewright.local.processes import Process
 from kubewright.model.errors import InputError
 from kubewright.testing import condition, eventually, is_ready
-from tests.framework.cli.folder import Folder
-from tests.framework.faults.test_processes import PROJECT
+from tests.framework.faults.project import write_project
 from tests.framework.widgets import CONFIG_MAP, SECRET, Mirror, Widget, controller, says, widget
 from tests.kinds.rabbitmq.helpers import user
 from tests.support import open_crd
@@ -225,10 +224,7 @@ BLOCKING_CONTROLLER = """
 
 @pytest.fixture
 def process(cluster, kube, tmp_path):
-    folder = Folder(tmp_path)
-    folder.write("PROJECT", PROJECT)
-    folder.write("controllers/__init__.py", "")
-    folder.write("controllers/test/widget.py", BLOCKING_CONTROLLER)
+    write_project(tmp_path, BLOCKING_CONTROLLER)
     config = cluster.write_kubeconfig(kube.namespace, cluster.config(namespace=kube.namespace))
     flags = [f"--kubeconfig={config}", "--health-probe-bind-address=0", "--graceful-shutdown-timeout=100ms"]
     command = [sys.executable, "-m", "kubewright", "run", f"--project={tmp_path}", *flags]

@@ -6,7 +6,15 @@ from kubewright import Kind
 from kubewright.testing import condition, eventually
 from tests.in_memory import assert_accepted
 from tests.kinds.memcached.helpers import BUNDLE, CERTIFICATE, memcached, ready
-from tests.support import env, fields, owned_by, reference_objects, refusal, secret
+from tests.support import (
+    assert_successor_keeps_statefulset,
+    env,
+    fields,
+    owned_by,
+    reference_objects,
+    refusal,
+    secret,
+)
 
 pytestmark = pytest.mark.controllers("memcached")
 
@@ -104,11 +112,4 @@ def test_life_cycle_sweep(life_cycle):
 
 
 def test_a_successor_restarts_no_orphaned_pod(kube, manager):
-    name = kube.create(memcached())["metadata"]["name"]
-    kube.wait("Memcached", name)
-    (before,) = kube.list("StatefulSet")
-    kube.delete("Memcached", name, propagationPolicy="Orphan", wait=True)
-    kube.create(memcached())
-    kube.wait("Memcached", name)
-    (after,) = kube.list("StatefulSet")
-    assert (after["metadata"]["uid"], after["spec"]) == (before["metadata"]["uid"], before["spec"])
+    assert_successor_keeps_statefulset(kube, memcached())

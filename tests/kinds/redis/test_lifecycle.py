@@ -9,7 +9,16 @@ from kubewright import Kind
 from kubewright.testing import condition, eventually
 from tests.in_memory import assert_accepted, converge
 from tests.kinds.redis.helpers import CERTIFICATE, everyone_names, ready_alone, redis
-from tests.support import env, fields, owned_by, pod_spec, reference_objects, refusal, secret
+from tests.support import (
+    assert_successor_keeps_statefulset,
+    env,
+    fields,
+    owned_by,
+    pod_spec,
+    reference_objects,
+    refusal,
+    secret,
+)
 
 pytestmark = pytest.mark.controllers("redis")
 
@@ -107,11 +116,4 @@ def test_life_cycle_sweep(life_cycle):
 
 
 def test_a_successor_restarts_no_orphaned_pod(kube, manager):
-    name = kube.create(redis())["metadata"]["name"]
-    kube.wait("Redis", name)
-    (before,) = kube.list("StatefulSet")
-    kube.delete("Redis", name, propagationPolicy="Orphan", wait=True)
-    kube.create(redis())
-    kube.wait("Redis", name)
-    (after,) = kube.list("StatefulSet")
-    assert (after["metadata"]["uid"], after["spec"]) == (before["metadata"]["uid"], before["spec"])
+    assert_successor_keeps_statefulset(kube, redis())
