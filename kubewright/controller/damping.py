@@ -91,7 +91,7 @@ class Damper:
         wanted = write.patch if isinstance(write, Patch) else write.body
         target = _target(record, write.kind, write.key, _shape(wanted) if isinstance(write, Patch) else ())
         content = _content_hash(write, wanted)
-        streak = self._continued(target, content, record, live) or _Streak()
+        streak = self._continued(target, content, record, write.kind, live) or _Streak()
         is_fight = bool(streak.version) and content == streak.content
         repaired = score = 0
         if is_fight:
@@ -156,15 +156,15 @@ class Damper:
         return Failure(streak.complaint, reason="Contested", retry_after=streak.seconds_left())
 
     def _continued(
-        self, target: Hashable, content: int, record: PassRecord, live: Json | None
+        self, target: Hashable, content: int, record: PassRecord, kind: Kind, live: Json | None
     ) -> _Streak | None:
         streak = self._streaks.get(target)
         if streak is None:
             return None
         if content == streak.content:
             return streak if -streak.seconds_left() < _FIGHT_WINDOW else None
-        has_echoed = live is None or live["metadata"]["resourceVersion"] != streak.version
-        return streak if (has_echoed or streak.score) and self._may_be_churn(streak, record) else None
+        may_loop = streak.score or _has_echoed(kind, live, streak.version)
+        return streak if may_loop and self._may_be_churn(streak, record) else None
 
     def _may_be_churn(self, streak: _Streak, record: PassRecord) -> bool:
         if record.trigger in _TIMERS and not streak.hold:  # it polls, and the outside may have changed
@@ -184,6 +184,14 @@ class Damper:
 
 def _target(record: PassRecord, kind: Kind, key: Key, shape: Hashable = ()) -> Hashable:
     return hash((record.key, kind, key, shape))
+
+
+def _has_echoed(kind: Kind, live: Json | None, written_version: str) -> bool:
+    """Whether the last write may have caused this pass. A ConfigMap that lists pods causes nothing.
+
+    A workload always answers, but its pods and ReplicaSets may do so long before its own status.
+    """
+    return live is None or kind.group == "apps" or live["metadata"]["resourceVersion"] != written_version
 
 
 def _changes_only_counts(wanted: Json, live: Json | None) -> bool:

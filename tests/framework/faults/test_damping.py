@@ -49,13 +49,20 @@ def test_a_fight_slows_down_and_names_the_rival(kube, start_manager, way):
     kube.wait("Widget", "w")
 
 
-def test_a_builder_that_never_settles_slows_down_and_names_the_field(kube, start_manager):
+@pytest.fixture(params=[0, 60], ids=["prompt", "late"])
+def echo_lag(request):
+    """On a busy cluster, a Deployment's own status may be the last thing to answer a write to it."""
+    return request.param
+
+
+def test_a_builder_that_never_settles_slows_down_and_names_the_field(kube, start_manager, echo_lag):
     @controller(owns=(DEPLOYMENT,), reads=(Kind("apps/v1", "ReplicaSet"),))
     async def restless(obj, ctx):
         await ctx.list(Kind("apps/v1", "ReplicaSet"))
         await ctx.apply(deployment({"at": obj.spec.mode or str(time.time())}))
 
     manager = start_manager(restless)
+    manager.proxy.delay_watches(echo_lag, resource="deployments")
     made = kube.create(widget())
     assert "spec.template.metadata.annotations.at differs" in eventually(lambda: contested(kube, made))
     assert len([write for write in manager.proxy.writes if write.resource == "deployments"]) < 12
@@ -116,7 +123,7 @@ def test_a_name_that_never_settles_slows_down(kube, start_manager):
     assert "another metadata.name" in eventually(lambda: contested(kube, made))
 
 
-def test_a_siblings_report_does_not_hide_a_restless_builder(kube, start_manager):
+def test_a_siblings_report_does_not_hide_a_restless_builder(kube, start_manager, echo_lag):
     @controller(owns=(DEPLOYMENT,))
     async def restless(obj, ctx):
         await ctx.apply(deployment({"at": str(time.time())}))
@@ -125,10 +132,27 @@ def test_a_siblings_report_does_not_hide_a_restless_builder(kube, start_manager)
     async def sibling(obj, ctx):
         obj.status.note = str((await ctx.require(DEPLOYMENT, "d"))["metadata"]["generation"])
 
-    start_manager(restless, sibling)
+    start_manager(restless, sibling).proxy.delay_watches(echo_lag, resource="deployments")
     made = kube.create(widget())
     eventually(lambda: contested(kube, made))
     assert kube.get(DEPLOYMENT, "d")["metadata"]["generation"] < 12
+
+
+def test_a_list_of_pods_that_come_one_by_one_is_never_held(kube, start_manager, monkeypatch):
+    monkeypatch.setattr(damping, "FIRST_HOLD", 300)
+    pod = Kind("v1", "Pod")
+
+    @controller(reads=(pod,))
+    async def roster(obj, ctx):
+        pods = sorted(each["metadata"]["name"] for each in await ctx.list(pod))
+        await ctx.apply(CONFIG_MAP.new("c", data={"pods": "".join(pods)}))
+
+    start_manager(roster)
+    made = kube.create(widget())
+    for name in "abcdefgh":
+        kube.create(pod.new(name, spec={"containers": [{"name": "main", "image": "one"}]}))
+        kube.wait(CONFIG_MAP, "c", lambda obj, name=name: obj["data"]["pods"].endswith(name))
+    assert not contested(kube, made)
 
 
 def test_a_ramp_a_poll_and_repeated_requests_are_never_held(kube, start_manager, monkeypatch):
