@@ -17,6 +17,8 @@ log = structlog.get_logger()
 _EVENT = Kind("v1", "Event")
 # client-go's allowance for each object.
 _BURST, _REFILL_SECONDS = 25, 300
+_REASONS = 10
+"""The first Event of each of this many reasons goes out even when the allowance is used up."""
 _REMEMBERED, _BACKLOG, _LONGEST_MESSAGE = 1024, 1000, 1024
 
 
@@ -24,12 +26,16 @@ _REMEMBERED, _BACKLOG, _LONGEST_MESSAGE = 1024, 1000, 1024
 class _Allowance:
     tokens: float = _BURST
     at: float = field(default_factory=time.monotonic)
+    reasons: tuple[str, ...] = ()
 
-    def allow(self) -> bool:
+    def allow(self, reason: str) -> bool:
         moment = time.monotonic()
         self.tokens, self.at = min(_BURST, self.tokens + (moment - self.at) / _REFILL_SECONDS), moment
+        is_news = reason not in self.reasons and len(self.reasons) < _REASONS
+        if is_news:
+            self.reasons += (reason,)
         if self.tokens < 1:
-            return False
+            return is_news
         self.tokens -= 1
         return True
 
@@ -63,7 +69,7 @@ class Recorder:
             id(event) not in self._pending
             and len(self._pending) < _BACKLOG
             and worth_sending
-            and allowance.allow()
+            and allowance.allow(reason)
         ):
             self._pending[id(event)] = event
             self._wake.set()

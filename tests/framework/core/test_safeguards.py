@@ -72,6 +72,23 @@ def test_a_flood_of_events_is_cut_off_for_that_object_alone(kube, start_manager)
     assert len(kube.events(loud)) == 25
 
 
+def test_a_flood_of_events_does_not_hide_a_new_reason_and_reasons_are_bounded_too(kube, start_manager):
+    @controller()
+    async def talker(obj, ctx):
+        for index in range(obj.spec.size):
+            ctx.event("Talk", f"number {index}", warning=True)
+        for index in range(obj.spec.size):
+            ctx.event(f"News{index}", "something else", warning=True)
+
+    start_manager(talker)
+    loud = kube.create(widget("loud", size=100))
+    kube.wait("Widget", "loud")
+    quiet = kube.create(widget("quiet", size=1))
+    eventually(lambda: kube.events(quiet))
+    news = {event["reason"] for event in kube.events(loud)} - {"Talk"}
+    assert news == {f"News{index}" for index in range(9)}
+
+
 @pytest.mark.parametrize("listed", ["at start", "after a failure"])
 def test_a_fresh_change_goes_ahead_of_the_first_list(kube, new_manager, listed):
     resume = threading.Event()
