@@ -46,7 +46,8 @@ def test_a_server_from_creation_to_deletion(kube, manager, leftovers):
     ready = in_phase(kube, "Ready")
     assert ready["spec"] == {}
     assert len(manager.children(made)) == 9
-    assert (condition(ready, "Available")["status"], ready["status"]["nodes"]) == ("True", ["simulated"])
+    assert condition(ready, "Available")["status"] == "True"
+    kube.wait(KIND, "main", lambda obj: obj["status"]["nodes"] == ["simulated"])  # pods come by another watch
     assert not [write for write in manager.proxy.writes if write.resource == "securitycontextconstraints"]
     manager.assert_stable(made)
 
