@@ -131,10 +131,13 @@ class Damper:
         """The controller itself is deleting the object, so to make it again is no repeat."""
         self._streaks.pop(_target(executor.record, kind, key), None)
 
-    def note_pruning(self, executor: Executor) -> None:
-        """Churn may also be in a name: each pass makes a child, and prunes that of the pass before."""
+    def note_pruning(self, executor: Executor, dropped: set[Kind]) -> None:
+        """Churn may also be in a name: each pass makes a child, and prunes that of the pass before.
+
+        `dropped` are the kinds of what the pass tried to prune. A young child often changes first.
+        """
         record = executor.record
-        deleted = {write.kind for write in record.writes if isinstance(write, Delete)}
+        deleted = dropped | {write.kind for write in record.writes if isinstance(write, Delete)}
         made = {
             write.kind for write in record.writes if isinstance(write, Apply) and write.guard is IF_ABSENT
         }

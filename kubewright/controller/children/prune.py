@@ -89,7 +89,7 @@ class Pruner:
         visible = [informer for informer in informers if not informer.problem]
         unapplied = list(self._proven(visible, skip=self._children.applied))
         finished = self._finished_parts(unapplied)
-        pruned, spared = [], []
+        pruned, spared, dropped = [], [], set()
         try:
             for child in unapplied:
                 was_reached = not record.problems or child.mark.part in finished
@@ -97,6 +97,8 @@ class Pruner:
                 if removal is not Removal.KEEP and record.unreadable:
                     spared.append(str(child))
                     removal = Removal.KEEP
+                if removal is Removal.DELETE:
+                    dropped.add(child.kind)
                 await self._remove(child, removal)
                 if removal is Removal.KEEP and child.may_be_stamped:
                     self._children.stamp_later(child.kind, child.live)
@@ -106,7 +108,7 @@ class Pruner:
                     need_finalizer = True
         finally:
             self._announce(pruned, spared)
-        self._children.damper.note_pruning(self._executor)
+            self._children.damper.note_pruning(self._executor, dropped)
         return need_finalizer
 
     async def take_up_restored(self) -> None:

@@ -113,12 +113,13 @@ def test_a_contested_child_holds_up_no_other(kube, start_manager, monkeypatch):
     kube.wait(CONFIG_MAP, "second", lambda obj: obj["data"] == {"size": "2"})
 
 
-def test_a_name_that_never_settles_slows_down(kube, start_manager):
+@pytest.mark.parametrize("lag", [0, 0.2], ids=["pruned at once", "pruning meets conflicts"])
+def test_a_name_that_never_settles_slows_down(kube, start_manager, lag):
     @controller(owns=(DEPLOYMENT,))
     async def restless(obj, ctx):
         await ctx.apply(deployment(name=f"d-{time.time_ns()}"))
 
-    start_manager(restless)
+    start_manager(restless).proxy.delay_watches(lag, resource="deployments")
     made = kube.create(widget())
     assert "another metadata.name" in eventually(lambda: contested(kube, made))
 
