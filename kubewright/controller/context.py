@@ -21,7 +21,7 @@ from kubewright.controller.children.apply import Children
 from kubewright.controller.children.child import Child
 from kubewright.controller.children.decide import Action, decide
 from kubewright.controller.executor import Executor
-from kubewright.controller.marks import AGAIN, Keep
+from kubewright.controller.marks import AGAIN, Keep, controller_uid
 from kubewright.controller.outcome import (
     Failure,
     Outcome,
@@ -344,7 +344,7 @@ class Context(Reader):
         return super()._place(kind, namespace)
 
     def _parse(self, form: KindLike, obj: Json) -> Any:
-        self._record.read_uids.add(obj["metadata"].get("uid", ""))
+        self._record.given.setdefault(obj["metadata"].get("uid", ""), controller_uid(obj))
         return super()._parse(form, without_notes(obj))
 
     def _left_out(self, what: str) -> None:

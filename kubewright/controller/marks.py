@@ -110,6 +110,12 @@ def controller_of(obj: Json) -> Json | None:
     return next((reference for reference in references_of(obj) if reference.get("controller")), None)
 
 
+def controller_uid(obj: Json) -> str:
+    """Empty for an object without a controller."""
+    reference = controller_of(obj)
+    return reference["uid"] if reference else ""
+
+
 def is_unclaimed(obj: Object) -> bool:
     """Whether the object has no controller, and is nobody's child."""
     data = {"metadata": metadata_of(obj)}

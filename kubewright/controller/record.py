@@ -71,8 +71,8 @@ class PassRecord:
     # Filled in as it runs.
     reads: set[Read] = field(default_factory=set)
     """The reads that the object is woken for."""
-    read_uids: set[str] = field(default_factory=set)
-    """The objects that the author's code was given."""
+    given: dict[str, str] = field(default_factory=dict)
+    """The uid of each object that the author's code was given, and of the controller that it had then."""
     steps: dict[str, Outcome] = field(default_factory=dict)
     parts: dict[str, Outcome] = field(default_factory=dict)
     entered_parts: dict[str, int] = field(default_factory=dict)

@@ -21,6 +21,7 @@ from kubewright.controller.marks import (
     Owner,
     annotations_of,
     controller_of,
+    controller_uid,
     owners_of,
     references_except,
     sharers_of,
@@ -209,9 +210,8 @@ class Children:
             raise Waiting(f"{child} {why}")
         if action is Action.REFUSE:
             raise OwnershipConflict(f"{child} {why}")
-        if action is not Action.UPDATE and not child.once and self._was_built_without(child, live):
-            self._executor.doubt(child.kind, child.key)
-            raise Conflict(409, f"{child} has appeared since the pass looked for it")
+        if action is not Action.UPDATE and not child.once:
+            self._check_what_was_read(child, live)
 
         if "ownerReferences" in child.body["metadata"] and not controller_of(live):
             # It may be the orphan of a deleted owner. Giving it the reference back would have it collected.
@@ -249,10 +249,22 @@ class Children:
         write = replace(write, guard=guard_for(cleared, if_unchanged=True))
         return await self.damper.send(self._executor, write, cleared)
 
+    def _check_what_was_read(self, child: Child, live: Json) -> None:
+        """Before taking an object over. A pass that did not know that it could may have built it anew."""
+        seen_controller = self._executor.record.given.get(live["metadata"]["uid"])
+        if seen_controller and seen_controller != controller_uid(live):
+            what = "has been released by its owner"
+        elif self._was_built_without(child, live):
+            what = "has appeared"
+        else:
+            return
+        self._executor.doubt(child.kind, child.key)
+        raise Conflict(409, f"{child} {what} since the pass looked for it")
+
     def _was_built_without(self, child: Child, live: Json) -> bool:
         """Whether the pass looked for the object, found none, and so may have drawn its password anew."""
         record, metadata = self._executor.record, live["metadata"]
-        if not child.holds_data or metadata["uid"] in record.read_uids:
+        if not child.holds_data or metadata["uid"] in record.given:
             return False
         for store, namespace, query in record.reads:
             if store.kind != child.kind or namespace not in ("", child.key[0]):

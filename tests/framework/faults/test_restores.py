@@ -339,6 +339,28 @@ def test_an_orphan_deletion_keeps_every_child_for_the_next_owner(kube, cluster, 
     assert (seen[0], seen[-1]) == (True, False)
 
 
+def test_an_orphan_that_the_cache_still_shows_with_its_owner_is_not_built_anew(kube, start_manager):
+    @controller(owns=(SECRET,))
+    async def keeper(obj, ctx):
+        found = await ctx.get(SECRET, "s")
+        is_ours = found and is_child_of(found, obj)
+        password = found["data"]["password"] if is_ours else secrets.token_hex(8)
+        await ctx.apply(SECRET.new("s", data={"password": password}))
+
+    manager = start_manager(keeper)
+    kube.create(widget())
+    kube.wait("Widget", "w")
+    manager.settle()
+    before = kube.get(SECRET, "s")
+    with manager.proxy.freeze_watches(resource="secrets"):
+        kube.delete("Widget", "w", propagationPolicy="Orphan", wait=True)
+        kube.create(widget())
+        successor = kube.wait("Widget", "w")
+    after = kube.get(SECRET, "s")
+    assert (uid(after), after["data"]) == (uid(before), before["data"])
+    assert is_child_of(after, successor)
+
+
 def test_a_child_that_format_1_marked_gets_its_stamp_and_nothing_else(kube, cluster, start_manager):
     elsewhere = cluster.new_namespace()
     manager = start_manager(far_flung(elsewhere, []))
