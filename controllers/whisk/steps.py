@@ -98,7 +98,8 @@ async def serve(site: Site, ctx: Context, workload: Json) -> Published:
 
 async def volume_identity(ctx: Context, claim: str) -> str | None:
     """As an input of a Job, it has a replaced, and so empty, volume set up again."""
-    found = await ctx.get(CLAIM, claim)
+    # The cache may show a ready StatefulSet before its claim, and the Job would then run twice.
+    found = await ctx.get(CLAIM, claim) or await ctx.get(CLAIM, claim, live=True)
     return found["metadata"]["uid"] if found else None
 
 

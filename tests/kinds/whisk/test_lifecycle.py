@@ -237,6 +237,15 @@ def test_an_orphan_deletion_leaves_action_pods_and_what_is_published(whisk, kube
     assert whisk.published == published
 
 
+def test_no_job_runs_twice_because_its_claim_is_seen_late(cluster, whisk, manager):
+    obj = lean(components={"redis": False, "seaweedfs": False, "static": False})
+    whisk.create(obj)  # which starts the watch of claims
+    with manager.proxy.freeze_watches(resource="persistentvolumeclaims"):
+        Installation(cluster.new_namespace()).create(obj)
+    manager.settle()
+    assert [str(write) for write in manager.proxy.writes if write.verb == "delete"] == []
+
+
 def test_a_backup_of_format_1_is_taken_up_in_another_namespace(cluster, whisk, kube, manager):
     original = whisk.create(lean(components={"redis": False, "seaweedfs": False, "static": False}))
     account = "nuvolaris-openwhisk-core"
