@@ -183,6 +183,8 @@ class FaultProxy:
         )
         vars(request).update(parts)
         self.requests.append(request)
+        if request.verb == "watch":  # already now, so that one which is still opening can be ended too
+            self._watches[request] = asyncio.get_running_loop().create_future()
         fault = next((each for each in self._faults if each.intercept and each.matches(request)), None)
         try:
             if fault and fault.intercept:
@@ -194,6 +196,8 @@ class FaultProxy:
             if incoming.transport:
                 incoming.transport.abort()
             return web.Response(status=502)
+        finally:
+            self._watches.pop(request, None)
         request.status = response.status
         return response
 
@@ -215,7 +219,7 @@ class FaultProxy:
                 return web.Response(status=reply.status, body=await reply.read(), headers=kept)
             response = web.StreamResponse(headers=kept)
             await response.prepare(incoming)
-            self._watches[request] = ending = asyncio.get_running_loop().create_future()
+            ending: asyncio.Future[Any] = self._watches[request]
             lines: asyncio.Queue[tuple[float, bytes]] = asyncio.Queue()
             tasks = [
                 asyncio.create_task(_read(reply, lines)),
@@ -224,7 +228,6 @@ class FaultProxy:
             try:
                 await asyncio.wait([tasks[1], ending], return_when=asyncio.FIRST_COMPLETED)
             finally:
-                del self._watches[request]
                 for task in tasks:
                     task.cancel()
             if ending.done():
