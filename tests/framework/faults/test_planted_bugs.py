@@ -90,9 +90,10 @@ def test_a_failed_wait_shows_the_object_its_events_and_the_last_error(kube, star
     async def failing(obj, ctx):
         raise RuntimeError("out of widgets")
 
-    start_manager(failing)
+    manager = start_manager(failing)
     made = kube.create(widget(size=42))
     eventually(lambda: kube.events(made))
+    manager.settle()  # the Event goes out before its pass has ended
     for check in (
         lambda: kube.wait("Widget", "w", timeout=0.1),
         lambda: consistently(lambda: not kube.get("Widget", "w")),

@@ -33,6 +33,12 @@ def in_phase(kube, phase, name="main"):
     return kube.wait(KIND, name, reached)
 
 
+@pytest.fixture(autouse=True)
+def no_earlier_server(cluster):
+    """One that the garbage collector has yet to remove would hold the first provisioner name."""
+    cluster.purge(cluster.kube.list_if_served(Kind("apps/v1", "Deployment"), labels=f"app={SERVER}"))
+
+
 @pytest.fixture
 def leftovers(cluster):
     """Cluster-scoped objects that a test makes itself."""
