@@ -92,6 +92,14 @@ def env(workload, container=0):
     return {item["name"]: item.get("value") for item in pod_spec(workload)["containers"][container]["env"]}
 
 
+def await_collector(kube, kind):
+    """Wait until the garbage collector has seen every Secret, or ConfigMap. It cannot orphan others."""
+    nobody = {"apiVersion": "v1", "kind": "ConfigMap", "name": "nobody", "uid": "none"}
+    metadata = {"name": "last-to-be-seen", "ownerReferences": [nobody]}
+    kube.create({"apiVersion": "v1", "kind": kind, "metadata": metadata})
+    kube.wait_gone(kind, metadata["name"])
+
+
 def assert_successor_keeps_statefulset(kube, obj):
     """Create `obj`, delete it with `--cascade=orphan` and create it again. No pod may restart."""
     kind, name = obj["kind"], kube.create(obj)["metadata"]["name"]

@@ -22,6 +22,7 @@ from tests.framework.widgets import (
     uid,
     widget,
 )
+from tests.support import await_collector
 
 CLAIM = Kind("v1", "PersistentVolumeClaim")
 STAMP = "kubewright.io/written-on"
@@ -316,6 +317,7 @@ def test_an_orphan_deletion_keeps_every_child_for_the_next_owner(kube, cluster, 
         return [uid(each) for each in found if each]
 
     before = far_children()
+    await_collector(kube, "ConfigMap")
     if manager_is != "up":
         manager.kill()
     kube.delete("Widget", "w", propagationPolicy="Orphan")
@@ -350,6 +352,7 @@ def test_an_orphan_that_the_cache_still_shows_with_its_owner_is_not_built_anew(k
     manager = start_manager(keeper)
     kube.create(widget())
     kube.wait("Widget", "w")
+    await_collector(kube, "Secret")
     manager.settle()
     before = kube.get(SECRET, "s")
     with manager.proxy.freeze_watches(resource="secrets"):

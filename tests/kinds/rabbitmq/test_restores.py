@@ -20,7 +20,7 @@ from tests.kinds.rabbitmq.helpers import (
     values,
     vhost,
 )
-from tests.support import secret
+from tests.support import await_collector, secret
 from webhooks.rabbitmq.rabbitmquser import RabbitMQUserWebhook
 
 pytestmark = pytest.mark.controllers(*CONTROLLERS)
@@ -87,6 +87,7 @@ def test_a_rotation_outlasts_a_restore(kube, broker, manager):
 
 def test_a_rotation_outlasts_an_orphan_deletion(kube, broker):
     before, old_url = rotate(kube), values(kube, FIXED)
+    await_collector(kube, "Secret")
     kube.delete(*URL, propagationPolicy="Orphan", wait=True)
     assert finalizers(kube, "Secret", before["secretName"]) == []
     kube.create(transport("t", username="nova2", vhost="nova"))
