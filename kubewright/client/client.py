@@ -3,19 +3,15 @@
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
-from functools import cache
 from typing import Any, Self
-from urllib.parse import quote, urlencode
+from urllib.parse import quote
 
 import aiohttp
 import orjson
-from prometheus_client import Counter
-from yarl import URL
 
 from kubewright.client.config import Config
-from kubewright.client.credentials import Credentials
-from kubewright.client.errors import ApiError, NotFound, from_response, from_status, is_absent
-from kubewright.client.resolver import OwnResolver
+from kubewright.client.connection import Connection, Headers
+from kubewright.client.errors import ApiError, NotFound, from_status, is_absent
 from kubewright.client.slots import WRITER, WriteSlots
 from kubewright.client.warnings import ServerWarnings
 from kubewright.client.wire import loads
@@ -30,10 +26,7 @@ MAX_RETRIES = 10
 _JSON = "application/json"
 _METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1,application/json"
 METADATA_LIST = _METADATA.format("List")
-_NO_TIMEOUT = aiohttp.ClientTimeout()
 _BROKEN = (aiohttp.ClientError, orjson.JSONDecodeError)
-_REQUESTS = Counter("rest_client_requests", "Requests to the API server.", ["code", "method", "host"])
-_requests = cache(_REQUESTS.labels)
 
 
 def path_of(kind: Kind, namespace: str = "", name: str | None = None) -> str:
@@ -68,26 +61,15 @@ class Client:
     ) -> None:
         self.config = config
         self.before_write = before_write
-        self._warnings = warnings
         self._slots = WriteSlots()
-        self._credentials = Credentials(config)
-        self._server = URL(config.server)
-        self._route: Json = {
-            "proxy": config.cluster.get("proxy-url"),
-            "server_hostname": config.cluster.get("tls-server-name"),
-        }
+        self._connection = Connection(config, warnings)
 
     async def __aenter__(self) -> Self:
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, resolver=OwnResolver()),  # each watch holds a connection
-            cookie_jar=aiohttp.DummyCookieJar(),
-            headers={"User-Agent": FIELD_MANAGER, "Accept-Encoding": "identity"},
-            timeout=_NO_TIMEOUT,
-        )
+        await self._connection.__aenter__()
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._session.close()
+        await self._connection.__aexit__()
 
     async def request(
         self,
@@ -115,7 +97,7 @@ class Client:
                     reply: Json = loads(await response.read())
                     return reply
             except _BROKEN as error:
-                raise self._broken(method, path, error) from error
+                raise self._connection.broken(method, path, error) from error
             except TimeoutError:
                 raise ApiError(0, f"{method} {path}: no answer in {timeout:g} s") from None
             except ApiError as error:
@@ -131,54 +113,13 @@ class Client:
         return self._slots.slot(controller, collection)
 
     async def _open(
-        self,
-        method: str,
-        path: str,
-        query: Mapping[str, str] | None,
-        headers: list[tuple[str, str]],
-        data: bytes | None = None,
-        timeout: aiohttp.ClientTimeout = _NO_TIMEOUT,
+        self, method: str, path: str, query: Mapping[str, str] | None, headers: Headers, data: bytes | None
     ) -> aiohttp.ClientResponse:
-        """A successful response, for the caller to read and release."""
-        server, credentials = self._server, self._credentials
-        url = URL.build(
-            scheme=server.scheme,
-            authority=server.raw_authority,
-            path=server.raw_path.rstrip("/") + path,
-            query_string=urlencode(query) if query else "",
-            encoded=True,
+        if method == "GET":
+            return await self._connection.open(method, path, query, headers)
+        return await self._connection.open(
+            method, path, query, headers, data, before_sending=self.before_write
         )
-        tried = False
-        while True:
-            await credentials.refresh()
-            if method != "GET":
-                self.before_write()
-            identity = credentials.headers
-            response = await self._session.request(
-                method,
-                url,
-                data=data,
-                headers=identity + headers,
-                ssl=credentials.tls,
-                allow_redirects=False,
-                timeout=timeout,
-                **self._route,
-            )
-            _requests(response.status, method, server.raw_authority).inc()
-            if self._warnings:
-                for header in response.headers.getall("Warning", ()):
-                    self._warnings.note(header, f"{method} {path}")
-            if response.status < 300:
-                return response
-            explanation = await response.read()
-            if response.status != 401 or tried:
-                raise from_response(response.status, response.headers, explanation)
-            credentials.rejected(identity)
-            tried = True
-
-    def _broken(self, method: str, path: str, error: Exception) -> ApiError:
-        _requests("<error>", method, self._server.raw_authority).inc()
-        return ApiError(0, f"{method} {path}: {str(error) or type(error).__name__}")
 
     async def get(self, kind: Kind, key: Key) -> Json | None:
         """The object, or None if the server says that there is none. Any other 404 is raised."""
@@ -238,7 +179,7 @@ class Client:
         headers = [("Accept", _METADATA.format("") if metadata_only else _JSON)]
         path, limits = path_of(kind, namespace), aiohttp.ClientTimeout(connect=silence, sock_read=silence)
         try:
-            async with await self._open("GET", path, query, headers, timeout=limits) as response:
+            async with await self._connection.open("GET", path, query, headers, timeout=limits) as response:
                 yield iter(())
                 rest = b""
                 with suppress(aiohttp.SocketTimeoutError):
@@ -246,7 +187,7 @@ class Client:
                         *lines, rest = (rest + chunk).split(b"\n")
                         yield map(_event, filter(None, lines))
         except _BROKEN as error:
-            raise self._broken("GET", path, error) from error
+            raise self._connection.broken("GET", path, error) from error
 
     async def create(self, kind: Kind, body: Json) -> Json:
         path = path_of(kind, key_of(body)[0])

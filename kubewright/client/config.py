@@ -24,11 +24,12 @@ class Config:
         return str(self.cluster["server"]).rstrip("/")
 
 
-def load_config(kubeconfig: str | None = None) -> Config:
+def load_config(kubeconfig: str | None = None, context: str = "") -> Config:
     """In controller-runtime's order: the argument, `KUBECONFIG`, the pod's account, `~/.kube/config`."""
     if named := kubeconfig or os.environ.get("KUBECONFIG"):
-        return _from_files([Path(part).expanduser() for part in named.split(os.pathsep) if part])
-    if (host := os.environ.get("KUBERNETES_SERVICE_HOST")) and (SERVICE_ACCOUNT / "token").exists():
+        return _from_files([Path(part).expanduser() for part in named.split(os.pathsep) if part], context)
+    host = os.environ.get("KUBERNETES_SERVICE_HOST")
+    if host and not context and (SERVICE_ACCOUNT / "token").exists():
         address = f"[{host}]" if ":" in host else host
         return Config(
             cluster={
@@ -38,16 +39,15 @@ def load_config(kubeconfig: str | None = None) -> Config:
             user={"tokenFile": str(SERVICE_ACCOUNT / "token")},
             namespace=(SERVICE_ACCOUNT / "namespace").read_text().strip(),
         )
-    return _from_files([Path.home() / ".kube" / "config"])
+    return _from_files([Path.home() / ".kube" / "config"], context)
 
 
-def _from_files(paths: list[Path]) -> Config:
+def _from_files(paths: list[Path], current: str) -> Config:
     from kubewright.text.yamlio import load_documents, read_text
 
     names = ", ".join(map(str, paths))
     if not any(path.exists() for path in paths):
         raise InputError(f"{names}: no such kubeconfig; pass --kubeconfig, or try `kubewright dev`")
-    current = None
     sections: dict[tuple[str, str], Json] = {}
     for path in filter(Path.exists, paths):
         for document in load_documents(read_text(path), str(path)):

@@ -36,7 +36,7 @@ def run(root: Path | None = None, arguments: Sequence[str] | None = None) -> int
         for warning in project.warnings:
             log.warning("check PROJECT", detail=warning)
         options.selected(project)
-        manager = Manager(project, options, load_config(options.kubeconfig))
+        manager = Manager(project, options, load_config(options.kubeconfig, options.context))
         # What the imports made lives for ever, so the collector need not look at it again.
         gc.freeze()
         gc.set_threshold(20_000)

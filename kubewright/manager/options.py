@@ -50,6 +50,7 @@ class Options:
     kubeconfig: str = _flag(
         "", str, "kubeconfig file; default: $KUBECONFIG, the pod's account, ~/.kube/config"
     )
+    context: str = _flag("", str, "context of the kubeconfig; default: its current one")
     controllers: tuple[str, ...] = _flag(("*",), names, "controllers to run: a,b or *,-c")
     namespaces: tuple[str, ...] = _flag((), names, "reconcile only in these namespaces", "WATCH_NAMESPACE")
     label_selector: Selector = _flag(Selector(), Selector.of, "reconcile only objects that match")  # noqa: RUF009
