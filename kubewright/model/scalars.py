@@ -1,7 +1,7 @@
 """Quantities, durations and times, read and written as Go's API machinery does."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from datetime import UTC, datetime, timedelta
@@ -150,16 +150,22 @@ def format_time(moment: datetime) -> str:
 
 
 _FIXED_TIME: ContextVar[datetime | None] = ContextVar("fixed_time", default=None)
+TEST_CLOCKS: list[Callable[[], datetime]] = []
+"""The clocks that tests have put in place of the real one, for every thread. The last one counts."""
 
 
 def now() -> datetime:
     """The present, to the second, which is as fine as Kubernetes stores times."""
-    return (_FIXED_TIME.get() or datetime.now(UTC)).replace(microsecond=0)
+    moment = _FIXED_TIME.get()
+    if moment is None:
+        clocks = TEST_CLOCKS.copy()  # another thread may be leaving one
+        moment = clocks[-1]() if clocks else datetime.now(UTC)
+    return moment.replace(microsecond=0)
 
 
 @contextmanager
 def fixed_time(moment: datetime | None) -> Iterator[None]:
-    """Within this block, and the tasks that it starts, `now()` is `moment`. None is the real time."""
+    """Within this block, and the tasks that it starts, `now()` is `moment`. None fixes nothing."""
     if moment and moment.tzinfo is None:
         raise ValueError(f"now={moment} needs a time zone, such as tzinfo=UTC")
     token = _FIXED_TIME.set(moment and moment.astimezone(UTC))
