@@ -49,6 +49,7 @@ def manifests(project: Project) -> dict[str, dict[str, list[Json]]]:
         | {f"{kind.group}_{kind.plural}_roles": user_roles(project, kind) for kind in kinds.values()},
         "manager": {
             "manager": deployment.manager_objects(project),
+            "settings": deployment.settings_config_map(project),
             "metrics_service": [deployment.service(project, "metrics-service", 8443, "metrics")],
         },
     }

@@ -6,6 +6,7 @@ from kubewright.model.objects import to_json
 from kubewright.project.registry import Project
 
 IMAGE = "controller:latest"
+_SET_BY_THE_POD = ("POD_NAMESPACE", "HOSTNAME")
 
 
 def namespace_of(project: Project) -> str:
@@ -42,6 +43,33 @@ def service_client_config(project: Project, path: str) -> Json:
     }
 
 
+def settings_config_map(project: Project) -> list[Json]:
+    """Each setting that is no secret, at its default.
+
+    The manager takes them by `envFrom`, so that whatever an installation puts in `env` wins.
+    """
+    data = {
+        setting.variable: setting.default_text
+        for setting in project.settings
+        if not setting.secret and setting.variable not in _SET_BY_THE_POD
+    }
+    return [placed(project, "v1", "ConfigMap", "settings", data=data)] if data else []
+
+
+def _environment(project: Project) -> Json:
+    name = project.object_name("settings")
+    env: list[Json] = [
+        {"name": "POD_NAMESPACE", "valueFrom": {"fieldRef": {"fieldPath": "metadata.namespace"}}}
+    ]
+    for setting in project.settings:
+        if setting.secret:
+            source = {"name": name, "key": setting.variable, "optional": not setting.required}
+            env.append({"name": setting.variable, "valueFrom": {"secretKeyRef": source}})
+    if settings_config_map(project):
+        return {"envFrom": [{"configMapRef": {"name": name}}], "env": env}
+    return {"env": env}
+
+
 def _container(project: Project) -> Json:
     arguments = ["--leader-elect", "--health-probe-bind-address=:8081", "--metrics-bind-address=:8443"]
     ports = {"health": 8081, "metrics": 8443}
@@ -57,7 +85,7 @@ def _container(project: Project) -> Json:
         "image": IMAGE,
         "imagePullPolicy": "IfNotPresent",
         "args": arguments,
-        "env": [{"name": "POD_NAMESPACE", "valueFrom": {"fieldRef": {"fieldPath": "metadata.namespace"}}}],
+        **_environment(project),
         "ports": [{"name": name, "containerPort": port} for name, port in ports.items()],
         "startupProbe": alive | {"periodSeconds": 1, "failureThreshold": 120},
         "livenessProbe": alive | {"periodSeconds": 20},

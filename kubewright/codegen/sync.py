@@ -8,8 +8,10 @@ from pathlib import Path
 from kubewright.codegen.config import NOTICE, generate_config, sample_files
 from kubewright.codegen.fields import FOLDER, generate_field_pages
 from kubewright.codegen.scaffold import Scaffolder
+from kubewright.codegen.settings import PAGE, generate_settings_page
 from kubewright.codegen.source import format_new_files
 from kubewright.codegen.tree import Tree
+from kubewright.manager.command_line import check_names
 from kubewright.model.errors import InputError
 from kubewright.project.file import read_project_file
 from kubewright.project.loader import Loader, forget_modules
@@ -42,6 +44,7 @@ def sync(tree: Tree) -> list[str]:
     read_project_file(tree.root / "PROJECT").raise_problems()
     loader, project = _scaffold(tree)
     loader.file.raise_problems()
+    check_names(project.settings)
     for file in sample_files(tree.root):
         read_objects(file)
     _regenerate(tree, project)
@@ -67,8 +70,9 @@ def _is_generated(path: Path) -> bool:
 
 
 def _regenerate(tree: Tree, project: Project) -> None:
-    wanted = generate_config(project) | generate_field_pages(project)
-    for path in sorted(path for folder in ("config", FOLDER) for path in (tree.root / folder).rglob("*")):
+    wanted = generate_config(project) | generate_field_pages(project) | generate_settings_page(project)
+    present = [path for folder in ("config", FOLDER) for path in (tree.root / folder).rglob("*")]
+    for path in sorted([*present, *tree.root.glob(PAGE)]):
         name = path.relative_to(tree.root).as_posix()
         if name in wanted and not _is_generated(path):
             raise InputError(
@@ -76,7 +80,7 @@ def _regenerate(tree: Tree, project: Project) -> None:
             )
         if (
             name not in wanted
-            and name.split("/")[1] in _GENERATED_FOLDERS
+            and (name == PAGE or name.split("/")[1] in _GENERATED_FOLDERS)
             and path.is_file()
             and _is_generated(path)
         ):

@@ -10,14 +10,17 @@ from pathlib import Path
 import structlog
 
 from kubewright.client.config import load_config
+from kubewright.manager.command_line import CommandLine, print_help
 from kubewright.manager.election import LeaseLost
 from kubewright.manager.logs import configure_logging
 from kubewright.manager.manager import Manager
 from kubewright.manager.memory import scavenge
-from kubewright.manager.options import parse_options
+from kubewright.manager.options import Options
 from kubewright.model.errors import InputError
-from kubewright.project.loader import load_project
+from kubewright.project.file import read_project_file
+from kubewright.project.loader import Loader
 from kubewright.project.locate import locate_project
+from kubewright.project.registry import Project
 
 try:
     from uvloop import new_event_loop
@@ -30,9 +33,15 @@ log = structlog.get_logger()
 def run(root: Path | None = None, arguments: Sequence[str] | None = None) -> int:
     """Run the project in `root` until SIGTERM or SIGINT, and return the exit status."""
     try:
-        options, named = parse_options(sys.argv[1:] if arguments is None else arguments)
-        configure_logging(options)
-        project = load_project(locate_project(Path(named) if named else root))
+        command_line = CommandLine(sys.argv[1:] if arguments is None else arguments)
+        root = command_line.project or root
+        if command_line.wants_version:
+            print(_version())
+            return 0
+        if command_line.wants_help:
+            _help(root)
+            return 0
+        project, options = _load(root, command_line)
         for warning in project.warnings:
             log.warning("check PROJECT", detail=warning)
         options.selected(project)
@@ -49,6 +58,34 @@ def run(root: Path | None = None, arguments: Sequence[str] | None = None) -> int
         log.error("no longer leading", error=str(error))
         return 1
     return 0
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return f"kubewright {version('kubewright')}"
+
+
+def _loader(root: Path | None) -> Loader:
+    return Loader(read_project_file(locate_project(root) / "PROJECT"))
+
+
+def _help(root: Path | None) -> None:
+    try:
+        print_help(_loader(root).load_settings())
+    except InputError as error:
+        print_help([])
+        print(f"\nThe project's settings cannot be shown: {error}", file=sys.stderr)
+
+
+def _load(root: Path | None, command_line: CommandLine) -> tuple[Project, Options]:
+    """The settings come first, so that a controller's module can read them as it is imported."""
+    loader = _loader(root)
+    options = command_line.apply(loader.load_settings())
+    configure_logging(options)
+    project = loader.load()
+    loader.file.raise_problems()
+    return project, options
 
 
 async def _serve(manager: Manager) -> None:

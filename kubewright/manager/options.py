@@ -1,11 +1,8 @@
 """The manager's flags: kubebuilder's, spelled as its manifests pass them, and a few of our own."""
 
-import argparse
 import hashlib
-import os
-from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
-from typing import Any, NoReturn
+from dataclasses import dataclass, field
+from typing import Any
 
 from kubewright.model.errors import InputError
 from kubewright.model.names import check_dns_label
@@ -129,36 +126,3 @@ class Options:
                 raise InputError(f"--namespaces: {namespace!r} {problem}")
         if self.zap_encoder not in ("", "json", "console"):
             raise InputError("--zap-encoder: must be json or console")
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message}; see --help")
-
-
-def parse_options(arguments: Sequence[str]) -> tuple[Options, str | None]:
-    """The options, and the value of `--project`."""
-    parser = _Parser(prog="kubewright run", description="Run the project's manager.", allow_abbrev=False)
-    parser.add_argument("--project", metavar="DIR", help="the folder that holds PROJECT")
-    for option in fields(Options):
-        flag, env = option.name.replace("_", "-"), option.metadata["env"]
-        style: dict[str, Any] = {
-            "metavar": option.metadata["parse"].__name__.upper().replace("OF", "SELECTOR")
-        }
-        if option.type is bool:
-            style |= {"nargs": "?", "const": "true"}
-        help = option.metadata["help"] + (f" (or ${env})" if env else "")
-        parser.add_argument(f"--{flag}", default=(env and os.environ.get(env)) or None, help=help, **style)
-    # Go takes a flag with one dash too.
-    flags = {"-" + option.name.replace("_", "-") for option in fields(Options)}
-    given = vars(
-        parser.parse_args([f"-{word}" if word.partition("=")[0] in flags else word for word in arguments])
-    )
-    values = {}
-    for option in fields(Options):
-        if (text := given[option.name]) is not None:
-            try:
-                values[option.name] = option.metadata["parse"](text)
-            except ValueError as error:
-                raise InputError(f"--{option.name.replace('_', '-')}={text}: {error}") from None
-    return Options(**values), given["project"]

@@ -13,12 +13,14 @@ from typing import Any, Literal
 from kubewright.admission import webhook
 from kubewright.admission.conversion import Conversion
 from kubewright.controller import base
+from kubewright.model.errors import InputError
 from kubewright.model.kinds import Kind
 from kubewright.model.names import check_dns_label
 from kubewright.model.objects import kind_of
 from kubewright.model.resource import Resource
 from kubewright.project.file import Entry, ProjectFile, identifier, read_project_file
 from kubewright.project.registry import Hook, Project, Registration
+from kubewright.project.setting_fields import Setting, declaration_faults, settings_of
 
 PACKAGES = ("apis", "controllers", "webhooks", "programs", "dev")
 Role = Literal["model", "controller", "webhook", "conversion"]
@@ -72,9 +74,42 @@ class Loader:
         """Those in which something registered was found."""
         self._root = file.path.parent.resolve()
         self._names: dict[str, type] = {}
+        self._earlier_settings = _settings_models()
+
+    def load_settings(self) -> list[Setting]:
+        """The fields of the project's settings. No other code is imported, since that may read them."""
+        self._enter_root()
+        folders = [self.file.folder(entry) for entry in self.file.entries.values()]
+        found: list[Any] = []
+        for module in dict.fromkeys(["apis.settings", *(f"apis.{folder}.settings" for folder in folders)]):
+            path = module_path(self._root, module)
+            if path and b"Settings" in path.read_bytes():  # any other module of that name is left alone
+                try:
+                    members = list(vars(self._import(module)).values())
+                except _Broken as error:
+                    raise InputError(str(error)) from None
+                models = _settings_models()
+                found += [each for each in members if isinstance(each, type) and each in models]
+        # A base class has its fields read as part of its subclass.
+        bases = {parent for model in found for parent in model.__mro__[1:]}
+        found = [model for model in dict.fromkeys(found) if model not in bases]
+        if faults := [fault for model in found for fault in declaration_faults(model)]:
+            raise InputError("\n".join(faults))
+        return [setting for model in found for setting in settings_of(model)]
+
+    def _refuse_stray_settings(self, settings: list[Setting]) -> None:
+        known = {parent for setting in settings for parent in setting.model.__mro__}
+        strays = [
+            f"{model.__module__}: {model.__name__} would get no flags and no check at start; "
+            "move it to apis/settings.py"
+            for model in _settings_models() - self._earlier_settings - known
+            if model.model_fields
+        ]
+        if strays:
+            raise InputError("\n".join(sorted(strays)))
 
     def load(self) -> Project:
-        self._enter_root()
+        settings = self.load_settings()
         registrations = {}
         # Models first: PROJECT completes their kinds before any other code looks at them.
         for index, entry in self.file.entries.items():
@@ -85,8 +120,9 @@ class Loader:
             self._attempt(self._add_hooks, index, registration, "webhooks")
             self._attempt(self._add_conversions, index, registration, "webhooks")
         self._check_clashes(registrations)
+        self._refuse_stray_settings(settings)
         name = self.file.header.project_name or default_name(self._root)
-        return Project(name, self._root, list(registrations.values()), self.file.warnings)
+        return Project(name, self._root, list(registrations.values()), self.file.warnings, settings)
 
     def _enter_root(self) -> None:
         for package in PACKAGES:
@@ -256,6 +292,18 @@ class Loader:
                     self.file.complain(
                         ("resources", index), f"{kind.name}: the {what} clashes with an earlier entry"
                     )
+
+
+def _settings_models() -> set[Any]:
+    """Every subclass of `Settings` in the process. Asking does not import that class."""
+    module = sys.modules.get("kubewright.project.settings")
+    found: set[Any] = set()
+    waiting = [module.Settings] if module else []
+    while waiting:
+        subclasses = waiting.pop().__subclasses__()
+        found.update(subclasses)
+        waiting += subclasses
+    return found
 
 
 def model_module(file: ProjectFile, entry: Entry) -> str:

@@ -10,6 +10,7 @@ from kubewright.controller.base import Controller
 from kubewright.model.kinds import Kind
 from kubewright.model.objects import kind_of
 from kubewright.model.resource import Resource
+from kubewright.project.setting_fields import Setting
 
 CONVERT_PATH = "/convert"
 
@@ -53,6 +54,8 @@ class Project:
     root: Path
     registrations: list[Registration]
     warnings: list[str] = field(default_factory=list)
+    settings: list[Setting] = field(default_factory=list)
+    """The fields of all its `Settings` models."""
 
     @property
     def controllers(self) -> dict[str, type[Controller[Any]]]:

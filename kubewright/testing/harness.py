@@ -5,6 +5,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any, Self
 
@@ -22,9 +23,11 @@ from kubewright.local.cluster import MANAGER_NAMESPACE, LocalCluster
 from kubewright.local.kube import Kube
 from kubewright.local.processes import Background, free_port
 from kubewright.local.waiting import eventually
+from kubewright.manager.command_line import check_names
 from kubewright.manager.manager import Manager
 from kubewright.manager.options import Options
 from kubewright.model.base import Json
+from kubewright.model.errors import InputError
 from kubewright.model.kinds import Kind
 from kubewright.model.objects import Key, describe, key_of, kind_of
 from kubewright.project.registry import Project
@@ -37,9 +40,15 @@ class RunningManager:
     """A manager that a test can wait for, crash and restart. Enter it with `with` to start it."""
 
     def __init__(self, cluster: LocalCluster, load: Callable[[bool], Project], **options: Any) -> None:
-        """`load(fresh)` gives the project; when `fresh`, with its controllers' modules imported anew."""
+        """`load(fresh)` gives the project; when `fresh`, with its controllers' modules imported anew.
+
+        `options` are its flags, the project's settings among them.
+        """
         self.cluster = cluster
         self.project = load(False)
+        check_names(self.project.settings)
+        names = [setting.name for setting in self.project.settings]
+        self._settings = {name: options.pop(name) for name in names if name in options}
         self.proxy = FaultProxy(cluster.server, cluster.tls)
         self.config = cluster.config(cluster.token_for(self.project), self.proxy.url, MANAGER_NAMESPACE)
         self.options = replace(
@@ -78,10 +87,28 @@ class RunningManager:
         """Start with empty memory: new caches and instances, and on a restart new module globals too."""
         with self._lock:
             timing = Timing(self.options.watch_silence, first_retry=0.05, longest_retry=1, refusal_retry=0.5)
-            self._manager = Manager(self._load(self._starts > 0), self.options, self.config, timing)
-            self._starts += 1
-            self._background = Background("manager")
-            self._background.call(self._launch())
+            # The manager's tasks inherit the context of this block.
+            with self._settings_in_force():
+                self._check_settings()
+                self._manager = Manager(self._load(self._starts > 0), self.options, self.config, timing)
+                self._starts += 1
+                self._background = Background("manager")
+                self._background.call(self._launch())
+
+    def _settings_in_force(self) -> AbstractContextManager[None]:
+        if not self.project.settings:
+            return nullcontext()
+        from kubewright.project.settings import Flags
+
+        return Flags(self._settings).in_force()
+
+    def _check_settings(self) -> None:
+        # The manager that only serves the project's webhooks starts before any test has set a variable.
+        if self.project.settings and self.options.controllers:
+            from kubewright.project.settings import faults_of
+
+            if faults := faults_of(self.project.settings):
+                raise InputError("\n".join(faults))
 
     async def _launch(self) -> None:
         self._task = asyncio.create_task(self._manager.run())

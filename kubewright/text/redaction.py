@@ -1,7 +1,7 @@
 """Keeps Secret values out of what people read, and ties log lines to the work in hand."""
 
 import base64
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Iterator, MutableMapping, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any
@@ -12,6 +12,14 @@ from kubewright.text.escapes import join_surrogates, readings
 
 SHORTEST_SECRET = 4
 """Hiding anything shorter would garble messages, and show by the gaps what was hidden."""
+_everywhere: dict[str, Sequence[str]] = {}
+"""The secrets among the project's settings, by model. It is replaced, never changed: threads read it."""
+
+
+def hide_everywhere(source: str, values: Sequence[str]) -> None:
+    """Have every redactor hide these values, in place of those that `source` gave before."""
+    global _everywhere
+    _everywhere = {name: each for name, each in (_everywhere | {source: values}).items() if each}
 
 
 class Redactor:
@@ -43,6 +51,9 @@ class Redactor:
     def scrub(self, text: str) -> str:
         if not self:
             return text
+        for values in _everywhere.values():
+            for value in set(values) - self._hidden:
+                self.hide(value)
         while self._unread:
             self._read(self._unread.pop())
         pieces, shown_from = [], 0
@@ -71,7 +82,7 @@ class Redactor:
                         yield from reading.spans_of(spelling)
 
     def __bool__(self) -> bool:
-        return bool(self._unread or self._spellings)
+        return bool(self._unread or self._spellings or _everywhere)
 
 
 def _spellings_of(value: bytes) -> set[str]:
@@ -94,10 +105,9 @@ LOG_SCOPE: ContextVar[tuple[Json, Redactor] | None] = ContextVar("log_scope", de
 
 def add_log_scope(_: Any, __: str, line: MutableMapping[str, Any]) -> MutableMapping[str, Any]:
     """A structlog processor: scrubs the line, then adds the fields of the present scope."""
-    if scope := LOG_SCOPE.get():
-        fields, redactor = scope
-        for key, value in line.items() if redactor else ():
-            if (scrubbed := redactor.scrub(text := str(value))) != text:
-                line[key] = scrubbed
-        line.update(fields)
+    fields, redactor = LOG_SCOPE.get() or ({}, Redactor())
+    for key, value in line.items() if redactor else ():
+        if (scrubbed := redactor.scrub(text := str(value))) != text:
+            line[key] = scrubbed
+    line.update(fields)
     return line

@@ -9,14 +9,14 @@ from kubewright.codegen.config import manifests
 from kubewright.codegen.monitoring import dashboard, prometheus_objects
 from kubewright.codegen.rbac import role, rules
 from kubewright.controller.base import permissions_of
-from kubewright.manager.options import parse_options
+from kubewright.manager.command_line import CommandLine
 from kubewright.model.errors import InputError
 from kubewright.testing import eventually
 from tests.framework.widgets import Mirror, Widget, widget
 
 
 def options(*flags):
-    return parse_options(flags)[0]
+    return CommandLine(flags).apply([])
 
 
 def test_kubebuilders_flags_and_variables(monkeypatch):
