@@ -3,6 +3,7 @@
 import asyncio
 import json
 from enum import StrEnum
+from importlib import metadata
 from pathlib import Path
 from typing import Annotated
 
@@ -13,6 +14,7 @@ from rich.table import Table
 from kubewright.cli import editing
 from kubewright.cli.editing import ProjectFolder
 from kubewright.cli.undeploy import undeploy as remove
+from kubewright.client.config import load_config
 from kubewright.model.base import Json
 from kubewright.project.loader import load_project
 from kubewright.project.locate import locate_project
@@ -25,6 +27,23 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(editing.app)
+
+Kubeconfig = Annotated[str | None, typer.Option(help="Default: $KUBECONFIG, or ~/.kube/config.")]
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"kubewright {metadata.version('kubewright')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True)
+    ] = False,
+) -> None:
+    pass
 
 
 class Output(StrEnum):
@@ -78,14 +97,14 @@ def dev(
 @app.command()
 def undeploy(
     keep_crds: Annotated[bool, typer.Option("--keep-crds", help="Leave the CRDs and their objects.")] = False,
-    kubeconfig: Annotated[str | None, typer.Option(help="Default: $KUBECONFIG, or ~/.kube/config.")] = None,
+    kubeconfig: Kubeconfig = None,
+    context: Annotated[str, typer.Option(help="The kubeconfig's context; default: its current one.")] = "",
     timeout: Annotated[float, typer.Option(help="Seconds to wait for the objects to go.")] = 120,
     project: ProjectFolder = None,
 ) -> None:
     """Remove the manager and the CRDs from a cluster. Refuses while objects still need them."""
-    asyncio.run(
-        remove(load_project(locate_project(project)), kubeconfig, keep_crds=keep_crds, timeout=timeout)
-    )
+    loaded = load_project(locate_project(project))
+    asyncio.run(remove(loaded, load_config(kubeconfig, context), keep_crds=keep_crds, timeout=timeout))
 
 
 @app.command()

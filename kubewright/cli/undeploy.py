@@ -4,7 +4,7 @@ import asyncio
 import time
 
 from kubewright.client.client import Client
-from kubewright.client.config import load_config
+from kubewright.client.config import Config
 from kubewright.client.errors import ApiError, NotFound
 from kubewright.codegen.config import manifests
 from kubewright.controller.base import access_of
@@ -18,14 +18,14 @@ from kubewright.project.registry import Project
 _SHOWN = 20
 
 
-async def undeploy(project: Project, kubeconfig: str | None, *, keep_crds: bool, timeout: float) -> None:
+async def undeploy(project: Project, config: Config, *, keep_crds: bool, timeout: float) -> None:
     folders = manifests(project)
     # Webhook configurations go first: once the manager has gone they would refuse every request.
     order = ["webhook", *["crd"] * (not keep_crds), "manager", "rbac"]
     objects = [obj for name in order for file in folders.get(name, {}).values() for obj in file]
     objects.sort(key=lambda obj: obj["kind"] == "Namespace")
     try:
-        async with Client(load_config(kubeconfig)) as client:
+        async with Client(config) as client:
             if not keep_crds:
                 await _refuse_while_in_use(client, project)
             for obj in objects:

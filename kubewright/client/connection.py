@@ -12,9 +12,8 @@ from yarl import URL
 from kubewright.client.config import Config
 from kubewright.client.credentials import Credentials
 from kubewright.client.errors import ApiError, from_response
-from kubewright.client.resolver import OwnResolver
+from kubewright.client.routes import route_to
 from kubewright.client.warnings import ServerWarnings
-from kubewright.model.base import Json
 
 Headers = list[tuple[str, str]]
 NO_TIMEOUT = aiohttp.ClientTimeout()
@@ -28,15 +27,13 @@ class Connection:
     def __init__(self, config: Config, warnings: ServerWarnings | None = None) -> None:
         self._warnings = warnings
         self._credentials = Credentials(config)
-        self._server = URL(config.server)
-        self._route: Json = {
-            "proxy": config.cluster.get("proxy-url"),
-            "server_hostname": config.cluster.get("tls-server-name"),
-        }
+        self._server = URL(config.server).with_user(None)
+        self._route = route_to(config)
 
     async def __aenter__(self) -> Self:
+        await self._credentials.log_in()
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, resolver=OwnResolver()),  # each watch holds a connection
+            connector=self._route.connector(),
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={"User-Agent": "kubewright", "Accept-Encoding": "identity"},
             timeout=NO_TIMEOUT,
@@ -71,7 +68,7 @@ class Connection:
                 ssl=credentials.tls,
                 allow_redirects=False,
                 timeout=timeout,
-                **self._route,
+                **self._route.arguments(),
             )
             _requests(response.status, method, self._server.raw_authority).inc()
             if self._warnings:
@@ -97,7 +94,11 @@ class Connection:
             identity = credentials.headers
             try:
                 socket = await self._session.ws_connect(
-                    url, protocols=[protocol], headers=identity, ssl=credentials.tls, **self._route
+                    url,
+                    protocols=[protocol],
+                    headers=identity,
+                    ssl=credentials.tls,
+                    **self._route.arguments(),
                 )
             except aiohttp.WSServerHandshakeError as refusal:
                 _requests(refusal.status, "GET", self._server.raw_authority).inc()
@@ -112,7 +113,8 @@ class Connection:
     def broken(self, method: str, path: str, error: Exception) -> ApiError:
         """Count a request that got no answer, and give the error to raise for it."""
         _requests("<error>", method, self._server.raw_authority).inc()
-        return ApiError(0, f"{method} {path}: {str(error) or type(error).__name__}")
+        through = f" (through the proxy {self._route.proxy})" if self._route.proxy else ""
+        return ApiError(0, f"{method} {path}: {str(error) or type(error).__name__}{through}")
 
     def _url(self, path: str, query_string: str) -> URL:
         server = self._server

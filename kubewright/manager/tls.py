@@ -7,7 +7,7 @@ from pathlib import Path
 import structlog
 from prometheus_client import Counter
 
-from kubewright.client.credentials import load_key_pair
+from kubewright.client.tls import load_key_pair
 from kubewright.model.errors import InputError
 
 log = structlog.get_logger()

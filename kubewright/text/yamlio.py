@@ -64,9 +64,9 @@ class Document:
 
 
 class _Builder:
-    def __init__(self, text: str, source: str) -> None:
+    def __init__(self, text: str, source: str, last_key_wins: bool) -> None:
         self._events: Iterator[Any] = yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-        self._source = source
+        self._source, self._last_key_wins = source, last_key_wins
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._lines: dict[Location, int] = {}
         self._nodes = self._aliased = 0
@@ -130,7 +130,7 @@ class _Builder:
                 raise self._refuse(event, "a key must be plain text")
             key = event.value if event.style else _plain(event.value)
             key = key if isinstance(key, str) else json.dumps(key)
-            if key in own:
+            if key in own and not self._last_key_wins:
                 raise self._refuse(
                     event, f"{key!r} is set twice, first on line {self._lines[*location, key]}"
                 )
@@ -165,14 +165,14 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path}:{line}: not UTF-8 or UTF-16 text; save it as UTF-8") from None
 
 
-def load_documents(text: str, source: str) -> list[Document]:
-    """The documents that are not empty."""
+def load_documents(text: str, source: str, *, last_key_wins: bool = False) -> list[Document]:
+    """The documents that are not empty. A key that is set twice is refused, unless `last_key_wins`."""
     if text.lstrip().startswith("{"):
         # JSON writes a character beyond U+FFFF as two escapes, which YAML does not allow.
         pair = r"(?<!\\)(?:\\\\)*\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w"
         text = re.sub(pair, lambda match: match[0][:-12] + json.loads(f'"{match[0][-12:]}"'), text)
     try:
-        return list(_Builder(text, source).documents())
+        return list(_Builder(text, source, last_key_wins).documents())
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
         tab = "\t" in "".join(text.split("\n")[line : line + 1])
