@@ -4,20 +4,33 @@ import hashlib
 import time
 
 import prometheus_client
+import structlog
 from aiohttp import web
 from prometheus_client.registry import Collector
 
 from kubewright.client.client import Client
 from kubewright.client.errors import ApiError
+from kubewright.guard import describe_error, guarded, text_of
+from kubewright.project.metrics import registered_collectors
 
+log = structlog.get_logger()
 _REMEMBER_SECONDS, _REMEMBERED_TOKENS = 60, 256
+
+
+def _series_of(collector: Collector) -> bytes:
+    """An author's collector that fails costs its own series, and not the others."""
+    try:
+        with guarded():
+            return prometheus_client.generate_latest(collector)
+    except Exception as error:
+        log.exception("cannot collect a metric", collector=text_of(collector), error=describe_error(error))
+        return b""
 
 
 class MetricsEndpoint:
     def __init__(self, collector: Collector, reviewer: Client | None) -> None:
         """Without a `reviewer`, anyone may read."""
-        self._own = prometheus_client.CollectorRegistry()
-        self._own.register(collector)
+        self._own = collector
         self._reviewer = reviewer
         self._allowed: dict[bytes, float] = {}
         prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
@@ -31,7 +44,7 @@ class MetricsEndpoint:
             return web.Response(status=503, text="the token could not be checked\n")
         if refusal is not None:
             return refusal
-        body = prometheus_client.generate_latest() + prometheus_client.generate_latest(self._own)
+        body = b"".join(map(_series_of, [*registered_collectors(), self._own]))
         return web.Response(body=body, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
 
     async def _refusal(self, client: Client, request: web.BaseRequest) -> web.Response | None:

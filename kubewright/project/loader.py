@@ -19,6 +19,7 @@ from kubewright.model.names import check_dns_label
 from kubewright.model.objects import kind_of
 from kubewright.model.resource import Resource
 from kubewright.project.file import Entry, ProjectFile, identifier, read_project_file
+from kubewright.project.metrics import MetricScope, allow_redefinition
 from kubewright.project.registry import Hook, Project, Registration
 from kubewright.project.setting_fields import Setting, declaration_faults, settings_of
 
@@ -49,6 +50,7 @@ def module_path(root: Path, module: str) -> Path | None:
 
 def forget_modules(*packages: str) -> None:
     """Have the next import read a project's code anew."""
+    allow_redefinition()
     for name in [name for name in sys.modules if name.partition(".")[0] in (packages or PACKAGES)]:
         del sys.modules[name]
     importlib.invalidate_caches()
@@ -109,6 +111,14 @@ class Loader:
             raise InputError("\n".join(sorted(strays)))
 
     def load(self) -> Project:
+        metrics = MetricScope()
+        try:
+            with metrics.entered():
+                return self._load()
+        finally:
+            metrics.keep()
+
+    def _load(self) -> Project:
         settings = self.load_settings()
         registrations = {}
         # Models first: PROJECT completes their kinds before any other code looks at them.

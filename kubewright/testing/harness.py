@@ -30,6 +30,7 @@ from kubewright.model.base import Json
 from kubewright.model.errors import InputError
 from kubewright.model.kinds import Kind
 from kubewright.model.objects import Key, describe, key_of, kind_of
+from kubewright.project.metrics import MetricScope, allow_redefinition
 from kubewright.project.registry import Project
 from kubewright.testing.proxy import FaultProxy, Forward, Request
 
@@ -44,6 +45,7 @@ class RunningManager:
 
         `options` are its flags, the project's settings among them.
         """
+        allow_redefinition()
         self.cluster = cluster
         self.project = load(False)
         check_names(self.project.settings)
@@ -67,6 +69,7 @@ class RunningManager:
         self._lock = threading.RLock()
         self._background: Background | None = None
         self._starts = 0
+        self._metrics = MetricScope()
         self._settled_on: dict[Informer, Versions | None] = {}
 
     def __enter__(self) -> Self:
@@ -88,7 +91,7 @@ class RunningManager:
         with self._lock:
             timing = Timing(self.options.watch_silence, first_retry=0.05, longest_retry=1, refusal_retry=0.5)
             # The manager's tasks inherit the context of this block.
-            with self._settings_in_force():
+            with self._settings_in_force(), self._metrics.entered():
                 self._check_settings()
                 self._manager = Manager(self._load(self._starts > 0), self.options, self.config, timing)
                 self._starts += 1
@@ -135,6 +138,7 @@ class RunningManager:
             if self._background:
                 self._background.close()
                 self._background = None
+            self._metrics.restore()
 
     def restart(self) -> None:
         with self._lock:
@@ -162,8 +166,10 @@ class RunningManager:
         """The sum of the matching series. Counters run on from one manager to the next in a process.
 
         A series that does not exist is a LookupError, except that a counter is 0 for a label value
-        which it has not counted yet.
+        which it has not counted yet. A label that cannot be a keyword goes in braces: `depth{name="a"}`.
         """
+        (written,) = next(iter(text_string_to_metric_families(f"{name} 0\n"))).samples
+        name, labels = written.name, written.labels | labels
         for family in text_string_to_metric_families(self.probe("/metrics")[1]):
             series = [sample for sample in family.samples if sample.name == name]
             values = [sample.value for sample in series if labels.items() <= sample.labels.items()]
