@@ -5,19 +5,24 @@ from kubewright._imports import lean_imports
 with lean_imports():
     from kubewright.admission.conversion import Conversion
     from kubewright.admission.webhook import Denied, Review, Webhook
-    from kubewright.cache.access import Permission
+    from kubewright.cache.access import Permission, Undeclared
+    from kubewright.cache.entry import Unreadable
     from kubewright.cache.index import Index
-    from kubewright.cache.reader import ALL_NAMESPACES, Reader
+    from kubewright.cache.informer import NotServed
+    from kubewright.cache.reader import ALL_NAMESPACES, Labels, Reader
     from kubewright.client.errors import ApiError, Conflict, NotFound, retry_after
+    from kubewright.client.streams import ExecResult
     from kubewright.controller.base import Controller, Watch
     from kubewright.controller.clients import Clients
     from kubewright.controller.context import Context
     from kubewright.controller.marks import Keep, is_child_of, is_unclaimed
     from kubewright.controller.outcome import Failure, Outcome, OwnershipConflict, Report, Terminal, Waiting
     from kubewright.controller.pacing import Cooldown
+    from kubewright.controller.tasks import TaskContext, background_task
+    from kubewright.guard import Seconds
     from kubewright.manager.main import run
     from kubewright.model.base import Json, KebabModel, Model, SnakeModel, omitempty
-    from kubewright.model.errors import FieldErrors
+    from kubewright.model.errors import FieldErrors, KubewrightError
     from kubewright.model.kinds import Kind
     from kubewright.model.markers import (
         AtomicList,
@@ -40,7 +45,7 @@ with lean_imports():
         check_label_key,
         check_label_value,
     )
-    from kubewright.model.objects import kind_of, to_json
+    from kubewright.model.objects import Key, KindLike, Object, kind_of, to_json
     from kubewright.model.resource import Absent, Column, Resource, Scale
     from kubewright.model.scalars import Duration, Quantity, now
     from kubewright.model.workloads import digest, rolled_out, secret_data
@@ -62,6 +67,7 @@ __all__ = [
     "Cooldown",
     "Denied",
     "Duration",
+    "ExecResult",
     "Failure",
     "FieldErrors",
     "Index",
@@ -71,12 +77,18 @@ __all__ = [
     "Json",
     "KebabModel",
     "Keep",
+    "Key",
     "Kind",
+    "KindLike",
+    "KubewrightError",
+    "Labels",
     "ListMap",
     "ListSet",
     "Model",
     "NotFound",
+    "NotServed",
     "Nullable",
+    "Object",
     "ObjectMeta",
     "Outcome",
     "OwnershipConflict",
@@ -91,11 +103,16 @@ __all__ = [
     "Rule",
     "Scale",
     "Schema",
+    "Seconds",
     "SnakeModel",
+    "TaskContext",
     "Terminal",
+    "Undeclared",
+    "Unreadable",
     "Waiting",
     "Watch",
     "Webhook",
+    "background_task",
     "check_dns_label",
     "check_dns_subdomain",
     "check_label_key",

@@ -1,4 +1,3 @@
-import asyncio
 from bisect import bisect_left, bisect_right
 
 from apis.network.addresses import Address
@@ -8,19 +7,15 @@ from controllers.network.ledger import Ledger
 from controllers.network.pool import Pool, Unavailable
 from kubewright import Context, Controller
 
-_PAUSE_PER_ADDRESS, _LONGEST_PAUSE = 0.002, 5
-
 
 class NetConfigController(Controller[NetConfig]):
     """Only reports how full each subnet is."""
 
     reads = (Reservation,)
     sees = "namespace"
+    debounce = 1  # a count reads every Reservation, and each grant asks for one
 
     async def reconcile(self, config: NetConfig, ctx: Context) -> None:
-        # A count reads every Reservation, and each grant asks for one. The pause lets a burst share a count.
-        used = sum(usage.used for usage in config.status.subnets)
-        await asyncio.sleep(min(used * _PAUSE_PER_ADDRESS, _LONGEST_PAUSE))
         holders = Ledger([config], await ctx.list(Reservation)).holders
         config.status.subnets = []
         for network in config.spec.networks:

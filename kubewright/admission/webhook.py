@@ -9,7 +9,7 @@ from kubewright.cache.cache import Cache
 from kubewright.cache.reader import Reader
 from kubewright.guard import seconds_of
 from kubewright.model.base import Json
-from kubewright.model.errors import FieldErrors
+from kubewright.model.errors import FieldErrors, KubewrightError
 from kubewright.model.names import check_label_key
 from kubewright.model.objects import KindLike, type_argument
 from kubewright.text.redaction import Redactor
@@ -19,7 +19,7 @@ _DEFAULT_TIMEOUT = 10
 _MOST_CONDITIONS = 64  # as the API server allows
 
 
-class Denied(Exception):
+class Denied(KubewrightError):
     """Refuses a request as a whole, where no field is at fault."""
 
     def __init__(self, message: str, *, code: int = 403) -> None:

@@ -9,7 +9,8 @@ import contextvars
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 
-from kubewright.cache.entry import MANAGED_LABEL, Entry
+from kubewright.cache.entry import MANAGED_LABEL, Entry, can_be_held
+from kubewright.cache.fields import FieldSelector
 from kubewright.cache.informer import Informer, Timing, View
 from kubewright.cache.store import Change
 from kubewright.client.api import Api
@@ -48,6 +49,7 @@ class Cache:
         self._listeners: dict[tuple[Kind, View], list[Callable[[Change], None]]] = defaultdict(list)
         self._running: list[asyncio.Task[None]] = []
         self._fetching: dict[tuple[Kind, Key], asyncio.Event] = {}
+        self._selectable: set[tuple[Kind, str]] = set()
 
     def general_view(self, kind: Kind) -> View:
         return _FULL if kind in self._whole else _METADATA
@@ -101,7 +103,7 @@ class Cache:
         held = [informer.store.get(key) for informer in self._covering(kind, key)]
         obj = await self.client.get(kind, key)
         if obj:
-            return self.saw(kind, obj)
+            return self.saw(kind, obj) if can_be_held(obj) else None
         for entry in filter(None, held):
             self.saw_deleted(kind, key, entry.uid)
         return None
@@ -145,3 +147,12 @@ class Cache:
                     self.saw(kind, obj)
         found = [(key, await self.with_body(kind, key, entry)) for key, entry in matching()]
         return [(key, entry) for key, entry in found if entry and selector.matches(entry.labels)]
+
+    async def check_selectable(self, selector: FieldSelector, namespace: str) -> None:
+        """Have the server refuse a field that it does not select by. A misspelt one would match nothing."""
+        kind = selector.kind
+        unknown = {(kind, path) for path, _ in selector.values} - self._selectable
+        if unknown:
+            pages = self.client.pages(kind, namespace, fields=str(selector), metadata_only=True, limit=1)
+            await anext(pages)
+            self._selectable |= unknown

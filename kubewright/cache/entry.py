@@ -9,13 +9,24 @@ import orjson
 from kubewright.cache.origin import Origin, is_our_entry, origin_of, stamp_on
 from kubewright.client.wire import MAX_DEPTH
 from kubewright.model.base import Json
+from kubewright.model.errors import KubewrightError
 
 MANAGED_LABEL = "kubewright.io/managed-by"
 OWNERS_ANNOTATION = "kubewright.io/owners"
 
 
-class Unreadable(Exception):
+class Unreadable(KubewrightError):
     """A stored object does not fit its model, or is too deep to hold."""
+
+
+def can_be_held(obj: Json) -> bool:
+    """Some aggregated kinds have no uid, or versions that cannot be put in order."""
+    metadata = obj.get("metadata", {})
+    return "uid" in metadata and is_ordered(metadata.get("resourceVersion"))
+
+
+def is_ordered(version: object) -> bool:
+    return isinstance(version, str) and version.isdecimal()
 
 
 def compact(value: Json) -> bytes:

@@ -10,10 +10,11 @@ from dataclasses import dataclass
 import structlog
 from prometheus_client import Counter
 
-from kubewright.cache.entry import Entry
+from kubewright.cache.entry import Entry, can_be_held, is_ordered
 from kubewright.cache.store import Change, Store
 from kubewright.client.api import Api
 from kubewright.client.errors import ApiError, Expired, NotFound
+from kubewright.model.errors import KubewrightError
 from kubewright.model.kinds import Kind
 from kubewright.model.objects import Key, key_of
 from kubewright.model.selector import Selector
@@ -25,13 +26,20 @@ _RANDOM = random.Random()  # not the shared one: seeding that would put replicas
 PAGE_SIZE = 500
 
 
-class NotServed(Exception):
+class NotServed(KubewrightError):
     """The cluster does not serve the kind. That does not mean that it has no objects."""
 
     def __init__(self, message: str, *, retry_after: float | None = None) -> None:
         """`retry_after` is for where no watch will say that the kind is back."""
         super().__init__(message)
         self.retry_after = retry_after
+
+
+class Unwatchable(NotServed):
+    """The cluster serves the kind, but not so that a cache could follow it. Each read asks the server."""
+
+    def __init__(self, kind: Kind) -> None:
+        super().__init__(f"{kind.resource} cannot be watched, so it can be read but not owned or indexed")
 
 
 @dataclass(frozen=True)
@@ -50,6 +58,8 @@ class Timing:
     longest_retry: float = 30
     refusal_retry: float = 5
     """The longest wait before asking again for a kind that is missing or forbidden."""
+    unwatchable_retry: float = 300
+    """The wait before trying again to watch a kind that could not be."""
 
 
 class Informer:
@@ -87,6 +97,8 @@ class Informer:
         problem = self.problem
         if isinstance(problem, ApiError):
             raise ApiError(problem.code, str(problem), problem.status)
+        if isinstance(problem, Unwatchable):
+            raise Unwatchable(self.kind)
         if problem:
             raise NotServed(str(problem))
         return self.store
@@ -97,11 +109,13 @@ class Informer:
             started, delay, longest = time.monotonic(), 0.0, self._timing.longest_retry
             version = self.store.version
             try:
-                if self._must_list:
-                    await self._list()
-                await self._watch()
+                await self._list_and_watch()
             except Expired:
                 self._must_list = True
+            except Unwatchable as error:
+                self._must_list = True
+                self._set_state(error, synced=False)
+                delay = self._timing.unwatchable_retry
             except ApiError as error:
                 await self._fail(error)
                 delay = error.retry_after
@@ -118,6 +132,16 @@ class Informer:
                 failures += 1
                 await asyncio.sleep(max(delay, backoff * _RANDOM.uniform(0.5, 1)))
 
+    async def _list_and_watch(self) -> None:
+        try:
+            if self._must_list:
+                await self._list()
+            await self._watch()
+        except ApiError as error:
+            if error.code == 405:
+                raise Unwatchable(self.kind) from None
+            raise
+
     async def _list(self) -> None:
         entries: dict[Key, Entry] = {}
         version = 0
@@ -131,6 +155,9 @@ class Informer:
                 limit=self._page_size,
                 retries=0,
             ):
+                has_version = is_ordered(page["metadata"].get("resourceVersion"))
+                if not has_version or not all(map(can_be_held, page["items"])):
+                    raise Unwatchable(self.kind)
                 version = int(page["metadata"]["resourceVersion"])
                 entries.update((key_of(item), self.store.entry_for(item)) for item in page.pop("items"))
         except Expired:
@@ -139,7 +166,8 @@ class Informer:
         self.store.on_list(entries, version, initial=not self.synced)
         _LISTS.labels(self.kind.resource).inc()
         self._must_list, self._page_size = False, PAGE_SIZE
-        self._set_state(None, synced=True)
+        if not isinstance(self.error, Unwatchable):  # only a watch that opens disproves that
+            self._set_state(None, synced=True)
 
     async def _watch(self) -> None:
         query = {
@@ -166,7 +194,7 @@ class Informer:
         if isinstance(error, NotFound):
             # The store keeps what it holds, since the objects may well come back with their kind.
             if self._must_list:
-                known = self.error if isinstance(self.error, NotServed) else await self._explain_absence()
+                known = self.error if type(self.error) is NotServed else await self._explain_absence()
                 self._set_state(known, synced=False)
             self._must_list = True  # a watch's 404 is believed only once a list has confirmed it
             return

@@ -11,9 +11,10 @@ from pydantic import ValidationError
 from kubewright.cache.access import Access, Undeclared
 from kubewright.cache.cache import Cache
 from kubewright.cache.entry import Unreadable
+from kubewright.cache.fields import Fields, FieldSelector
 from kubewright.cache.index import Index
-from kubewright.cache.informer import Informer, NotServed
-from kubewright.cache.store import Query, Store, Subscriber
+from kubewright.cache.informer import Informer, NotServed, Unwatchable, View
+from kubewright.cache.store import Query, Store, Subscriber, selects
 from kubewright.client.errors import NotFound
 from kubewright.model.base import Json
 from kubewright.model.errors import field_errors
@@ -100,7 +101,12 @@ class Reader:
             await informer.attempted.wait()
         if not (informer and informer.store.get(key)):
             informer = cache.informer(declared, key[0], cache.general_view(declared))
-        store = await self._open(informer, *key, watch)
+        try:
+            store = await self._open(informer, *key, watch)
+        except Unwatchable:
+            with _asking_the_server(declared):
+                obj = await cache.client.get(declared, key)
+            return obj and self._parse(kind, obj)
         _check_scope(store)
         entry = store.get(key)
         if live:
@@ -118,6 +124,7 @@ class Reader:
         *,
         namespace: str | None = ...,
         labels: Labels = ...,
+        fields: Fields = ...,
         live: bool = ...,
         watch: bool = ...,
     ) -> builtins.list[ModelT]: ...
@@ -128,6 +135,7 @@ class Reader:
         *,
         namespace: str | None = ...,
         labels: Labels = ...,
+        fields: Fields = ...,
         live: bool = ...,
         watch: bool = ...,
     ) -> builtins.list[Json]: ...
@@ -137,29 +145,21 @@ class Reader:
         *,
         namespace: str | None = None,
         labels: Labels = None,
+        fields: Fields = None,
         live: bool = False,
         watch: bool = True,
     ) -> builtins.list[Any]:
-        """Objects in order of namespace and name. One that does not fit its model is logged and left out."""
-        declared, selector, cache = self._access.for_reading(kind), Selector.of(labels), self._cache
+        """Objects in order of namespace and name. One that does not fit its model is logged and left out.
+
+        `fields` takes those that the API server can select by, such as `{"spec.nodeName": "a"}`.
+        """
+        declared, selector = self._access.for_reading(kind), Selector.of(labels)
+        by_fields = FieldSelector.of(declared, fields, selector) if fields else None
         namespace = self._place(declared, namespace)
-        spread = cache.namespaces if declared.namespaced and not namespace else ()
+        spread = self._cache.namespaces if declared.namespaced and not namespace else ()
         objects: builtins.list[Json] = []
         for space in spread or [namespace]:
-            if not live or (watch and self._subscriber):
-                informer = cache.informer(declared, space, cache.general_view(declared))
-                store = await self._open(informer, space, selector, watch)
-                if space:
-                    _check_scope(store)
-            with _asking_the_server(declared):
-                if live:
-                    objects += await cache.client.list_all(declared, space, str(selector))
-                    continue
-                for key, entry in await cache.select(informer, space, selector):
-                    if entry.body:
-                        objects.append(entry.load())
-                    else:
-                        self._left_out(describe(declared, key))
+            objects += await self._list_in(declared, space, selector, by_fields, live=live, watch=watch)
         found = []
         for obj in sorted(objects, key=key_of):
             try:
@@ -168,6 +168,41 @@ class Reader:
                 log.warning("object left out of a list", error=str(error))
                 self._left_out(describe(declared, key_of(obj)))
         return found
+
+    async def _list_in(
+        self,
+        kind: Kind,
+        namespace: str,
+        labels: Selector,
+        fields: FieldSelector | None,
+        *,
+        live: bool,
+        watch: bool,
+    ) -> builtins.list[Json]:
+        cache = self._cache
+        if not live or (watch and self._subscriber):
+            # Metadata would not show which objects have those fields.
+            informer = cache.informer(kind, namespace, View() if fields else cache.general_view(kind))
+            try:
+                store = await self._open(informer, namespace, fields or labels, watch)
+            except Unwatchable:
+                live = True
+            else:
+                if namespace:
+                    _check_scope(store)
+        with _asking_the_server(kind):
+            if live:
+                return await cache.client.list_all(kind, namespace, str(labels), str(fields or ""))
+            if fields:
+                await cache.check_selectable(fields, namespace)
+            entries = await cache.select(informer, namespace, labels)
+        objects = []
+        for key, entry in entries:
+            if not entry.body:
+                self._left_out(describe(kind, key))
+            elif not fields or selects(fields, entry):
+                objects.append(entry.load())
+        return objects
 
     async def lookup(self, index: Index, term: str, *, namespace: str | None = None) -> builtins.list[str]:
         """The names, in order, of one namespace's objects that an index files under `term`.
@@ -200,6 +235,8 @@ class Reader:
         informers = cache.start(declared, view)
         try:
             await self._open(informers[0], "", "", True)
+        except Unwatchable:
+            return True
         except NotServed:
             if any(len(informer.store) for informer in informers):
                 raise _vanished(declared) from None
@@ -240,7 +277,7 @@ class Reader:
         if watch and self._subscriber:
             informer.store.subscribe(self._subscriber, namespace, query)
             self._reads.add(Read(informer.store, namespace, query))
-        elif isinstance(informer.problem, NotServed):  # nothing would wake the pass when the kind is back
+        elif type(informer.problem) is NotServed:  # nothing would wake the pass when the kind is back
             raise NotServed(str(informer.problem), retry_after=_ASK_AGAIN_SECONDS)
         return await informer.ready()
 

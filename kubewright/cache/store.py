@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from kubewright.cache.entry import Entry
+from kubewright.cache.fields import FieldSelector
 from kubewright.cache.index import Index, Table
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
@@ -41,8 +42,17 @@ class Sink(Protocol):
 
 
 Subscriber = tuple[Sink, Key]
-Query = str | Selector | tuple[Index, str]
+Query = str | Selector | FieldSelector | tuple[Index, str]
 """A name, the selector of a list, or a term in an index."""
+
+
+def selects(selector: Selector | FieldSelector, entry: Entry) -> bool:
+    """An object that is too deep to hold may match any field."""
+    if isinstance(selector, Selector):
+        return selector.matches(entry.labels)
+    if not entry.body:
+        return selector.labels.matches(entry.labels)
+    return selector.may_match(entry.body) and selector.matches(entry.load())
 
 
 class Store:
@@ -66,7 +76,7 @@ class Store:
         self._before_list: tuple[list[str], list[int]] = [], []
         self._tables: dict[Index, Table] = {}
         self._getters: dict[tuple[str, Query], set[Subscriber]] = {}
-        self._listers: dict[str, dict[Selector, set[Subscriber]]] = {}
+        self._listers: dict[str, dict[Selector | FieldSelector, set[Subscriber]]] = {}
 
     def get(self, key: Key) -> Entry | None:
         names = self._entries.get(key[0])
@@ -201,7 +211,7 @@ class Store:
             sink.notice(key, change)
         for namespace in {change.key[0], ""} if self._listers else ():
             for selector, subscribers in self._listers.get(namespace, {}).items():
-                if any(entry and selector.matches(entry.labels) for entry in (change.old, change.new)):
+                if any(entry and selects(selector, entry) for entry in (change.old, change.new)):
                     for sink, key in subscribers:
                         sink.notice(key, change)
 
@@ -219,13 +229,13 @@ class Store:
                 yield from subscribers
 
     def subscribe(self, subscriber: Subscriber, namespace: str, query: Query) -> None:
-        if not isinstance(query, Selector):
+        if not isinstance(query, Selector | FieldSelector):
             self._getters.setdefault((namespace, query), set()).add(subscriber)
         else:
             self._listers.setdefault(namespace, {}).setdefault(query, set()).add(subscriber)
 
     def unsubscribe(self, subscriber: Subscriber, namespace: str, query: Query) -> None:
-        if not isinstance(query, Selector):
+        if not isinstance(query, Selector | FieldSelector):
             self._getters[namespace, query].discard(subscriber)
             if not self._getters[namespace, query]:
                 del self._getters[namespace, query]

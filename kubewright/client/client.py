@@ -1,14 +1,16 @@
 """Requests to the API server. Each has a time limit, and fails only with an ApiError."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Mapping
-from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from typing import Any, Self
 from urllib.parse import quote
 
 import aiohttp
 import orjson
 
+from kubewright.client import streams
+from kubewright.client.api import POD
 from kubewright.client.config import Config
 from kubewright.client.connection import Connection, Headers
 from kubewright.client.errors import ApiError, NotFound, from_status, is_absent
@@ -22,8 +24,10 @@ from kubewright.model.objects import Key, key_of
 FIELD_MANAGER = "kubewright"
 REQUEST_SECONDS = 65  # the server gives up after 60, with a better message
 MAX_RETRIES = 10
+_CLOSE_SECONDS = 1
 
 _JSON = "application/json"
+_ANYTHING = "application/json, */*"
 _METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1,application/json"
 METADATA_LIST = _METADATA.format("List")
 _BROKEN = (aiohttp.ClientError, orjson.JSONDecodeError)
@@ -35,6 +39,18 @@ def path_of(kind: Kind, namespace: str = "", name: str | None = None) -> str:
         raise ApiError(400, f"{name!r} in {namespace!r} cannot name a {kind.name}")
     scope = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""
     return f"{kind.root}{scope}/{kind.plural}" + (f"/{quote(name, safe='')}" if name else "")
+
+
+def _json(body: bytes, content_type: str) -> Any:
+    return loads(body)
+
+
+def _text(body: bytes, content_type: str) -> str:
+    return body.decode(errors="replace")
+
+
+def _json_or_text(body: bytes, content_type: str) -> Any:
+    return loads(body) if body and content_type == _JSON else _text(body, content_type)
 
 
 def _event(line: bytes) -> Json:
@@ -83,18 +99,20 @@ class Client:
         timeout: float = REQUEST_SECONDS,
         retries: int = MAX_RETRIES,
         collection: str = "",
+        parse: Callable[[bytes, str], Any] = _json,
     ) -> Json:
         """Send a request, and send it again while the server says when to (`Retry-After`).
 
-        `collection` is the path of the kind and namespace that a write goes to.
+        `collection` is the path of the kind and namespace that a write goes to. `parse` takes the reply
+        and its content type.
         """
-        data = None if body is None else orjson.dumps(body)
+        data = body if isinstance(body, bytes | None) else orjson.dumps(body)
         headers = [("Accept", accept), ("Content-Type", content_type)]
         while True:
             try:
                 async with self._slot(method, collection), asyncio.timeout(timeout):
                     response = await self._open(method, path, query, headers, data)
-                    reply: Json = loads(await response.read())
+                    reply: Json = parse(await response.read(), response.content_type)
                     return reply
             except _BROKEN as error:
                 raise self._connection.broken(method, path, error) from error
@@ -146,12 +164,15 @@ class Client:
         namespace: str = "",
         selector: str = "",
         *,
+        fields: str = "",
         metadata_only: bool = False,
         limit: int = 500,
         retries: int = MAX_RETRIES,
     ) -> AsyncIterator[Json]:
         """The pages of one consistent, current list. With a limit of 0 there is one."""
         query = {"limit": str(limit), "labelSelector": selector}
+        if fields:
+            query["fieldSelector"] = fields
         accept = METADATA_LIST if metadata_only else _JSON
         while True:
             page = await self.request(
@@ -160,13 +181,16 @@ class Client:
             page["items"] = page.get("items") or []
             for item in page["items"]:
                 item["apiVersion"], item["kind"] = kind.api_version, kind.name
-            query["continue"] = page["metadata"].get("continue")
+            query["continue"] = page.setdefault("metadata", {}).get("continue")
             yield page
             if not query["continue"]:
                 return
 
-    async def list_all(self, kind: Kind, namespace: str = "", selector: str = "") -> list[Json]:
-        return [item async for page in self.pages(kind, namespace, selector) for item in page["items"]]
+    async def list_all(
+        self, kind: Kind, namespace: str = "", selector: str = "", fields: str = ""
+    ) -> list[Json]:
+        pages = self.pages(kind, namespace, selector, fields=fields)
+        return [item async for page in pages for item in page["items"]]
 
     async def watch(
         self, kind: Kind, namespace: str, query: Mapping[str, str], *, metadata_only: bool, silence: float
@@ -189,9 +213,10 @@ class Client:
         except _BROKEN as error:
             raise self._connection.broken("GET", path, error) from error
 
-    async def create(self, kind: Kind, body: Json) -> Json:
+    async def create(self, kind: Kind, body: Json, dry_run: bool = False) -> Json:
         path = path_of(kind, key_of(body)[0])
-        return await self.request("POST", path, body, collection=path)
+        query = {"dryRun": "All"} if dry_run else None
+        return await self.request("POST", path, body, query=query, collection=path)
 
     async def replace(self, kind: Kind, body: Json, subresource: str = "", manager: str = "") -> Json:
         query = {"fieldManager": manager} if manager else None
@@ -210,6 +235,12 @@ class Client:
         body = {"preconditions": preconditions, "propagationPolicy": "Background", **options}
         return await self._write("DELETE", kind, key, body)
 
+    async def evict(self, pod: Key, options: Json) -> Json:
+        """A disruption budget's refusal is not tried again here, since it may last for hours."""
+        metadata = {"namespace": pod[0], "name": pod[1]}
+        body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": metadata, "deleteOptions": options}
+        return await self._write("POST", POD, pod, body, "/eviction", retries=0)
+
     async def _write(
         self, method: str, kind: Kind, key: Key, body: Any, suffix: str = "", **options: Any
     ) -> Json:
@@ -226,3 +257,73 @@ class Client:
             if resource["kind"] == kind.name and "/" not in resource["name"]:
                 return Kind(kind.api_version, kind.name, resource["name"], resource["namespaced"])
         return None
+
+    async def get_scale(self, kind: Kind, key: Key) -> Json:
+        return await self.request("GET", path_of(kind, *key) + "/scale")
+
+    async def logs(self, pod: Key, query: Mapping[str, str]) -> str:
+        path = path_of(POD, *pod) + "/log"
+        return str(await self.request("GET", path, query=query, accept=_ANYTHING, parse=_text))
+
+    async def call(
+        self, method: str, path: str, body: Any, query: Mapping[str, str], content_type: str
+    ) -> Any:
+        """An author's own request. A body of text or bytes is sent as it is."""
+        return await self.request(
+            method,
+            quote(path, safe="/%:@,=+"),
+            body.encode() if isinstance(body, str) else body,
+            query=query,
+            content_type=content_type,
+            accept=_ANYTHING,
+            parse=_json_or_text,
+        )
+
+    async def exec(
+        self, pod: Key, container: str, command: Sequence[str], stdin: bytes | None, limit: int
+    ) -> streams.ExecResult:
+        """It has no time limit of its own, and is never sent twice."""
+        query = [("container", container), ("stdout", "true"), ("stderr", "true")]
+        query += [("command", word) for word in command]
+        if stdin is not None:
+            query.append(("stdin", "true"))
+        async with self._stream(path_of(POD, *pod) + "/exec", query, streams.EXEC_PROTOCOL) as socket:
+            return await streams.run_command(socket, stdin, limit)
+
+    async def forward(
+        self, pod: Key, port: int, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
+        """Join one connection to a pod's port, until it ends."""
+        path = path_of(POD, *pod) + "/portforward"
+        async with self._stream(path, [("ports", str(port))], streams.PORT_PROTOCOL) as socket:
+            await streams.relay(socket, reader, writer)
+
+    @asynccontextmanager
+    async def _stream(
+        self, path: str, query: list[tuple[str, str]], protocol: str
+    ) -> AsyncIterator[streams.Socket]:
+        """A stream can change anything, so it is fenced like a write."""
+        try:
+            async with asyncio.timeout(REQUEST_SECONDS):
+                socket = await self._connection.websocket(path, query, protocol, self.before_write)
+        except aiohttp.WSServerHandshakeError as refusal:
+            raise await self._explain_refusal(path, query, refusal.status) from None
+        except aiohttp.ClientError as error:
+            raise self._connection.broken("GET", path, error) from error
+        except TimeoutError:
+            raise ApiError(0, f"GET {path}: no answer in {REQUEST_SECONDS} s") from None
+        try:
+            yield socket
+        finally:
+            with suppress(TimeoutError):  # a peer that has stopped reading never answers the close
+                async with asyncio.timeout(_CLOSE_SECONDS):
+                    await socket.close()
+
+    async def _explain_refusal(self, path: str, query: list[tuple[str, str]], code: int) -> ApiError:
+        """aiohttp drops the body of a refusal. Without the upgrade, a request starts nothing and shows it."""
+        try:
+            await self.request("GET", path, query=dict(query), retries=0, parse=_text)
+        except ApiError as error:
+            if error.code == code and "Upgrade request required" not in str(error):
+                return error
+        return ApiError(code, f"GET {path}: a WebSocket was refused with HTTP {code}")

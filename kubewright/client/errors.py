@@ -13,9 +13,10 @@ from email.utils import parsedate_to_datetime
 import orjson
 
 from kubewright.model.base import Json
+from kubewright.model.errors import KubewrightError
 
 
-class ApiError(Exception):
+class ApiError(KubewrightError):
     def __init__(self, code: int, message: str, status: Json | None = None, retry_after: float = 0) -> None:
         super().__init__(message)
         self.code = code
@@ -36,8 +37,14 @@ class ApiError(Exception):
         return self.transient and self.code not in (409, 429)
 
     def caused_by(self, reason: str) -> bool:
-        causes = (self.status.get("details") or {}).get("causes") or ()
-        return any(cause.get("reason") == reason for cause in causes)
+        return self.cause(reason) is not None
+
+    def cause(self, reason: str) -> str | None:
+        """What the server says of the cause with this reason, if there is one."""
+        for cause in (self.status.get("details") or {}).get("causes") or ():
+            if cause.get("reason") == reason:
+                return str(cause.get("message", ""))
+        return None
 
 
 class NotFound(ApiError):

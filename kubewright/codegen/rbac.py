@@ -19,17 +19,23 @@ _WRITE = ["create", "delete", "deletecollection", "patch", "update"]
 def rules(permissions: Iterable[Permission]) -> list[Json]:
     """The fewest rules that grant just these, in a fixed order."""
     verbs: dict[tuple[str, tuple[str, ...], str], set[str]] = defaultdict(set)
+    paths: dict[str, set[str]] = defaultdict(set)
     for permission in permissions:
         for resource in permission.resources:
+            if resource.startswith("/"):
+                paths[resource].update(permission.verbs)
+                continue
             verbs[permission.group, tuple(sorted(permission.names)), resource].update(permission.verbs)
     resources: dict[tuple[str, tuple[str, ...], tuple[str, ...]], list[str]] = defaultdict(list)
     for (group, names, resource), granted in sorted(verbs.items()):
         resources[group, names, tuple(sorted(granted))].append(resource)
-    return [
+    on_resources: list[Json] = [
         {"apiGroups": [group], "resources": listed, **({"resourceNames": list(names)} if names else {})}
         | {"verbs": list(granted)}
         for (group, names, granted), listed in resources.items()
     ]
+    on_paths = [{"nonResourceURLs": [path], "verbs": sorted(paths[path])} for path in sorted(paths)]
+    return [*on_resources, *on_paths]
 
 
 def role(name: str, granted: list[Json], namespace: str = "") -> Json:

@@ -1,6 +1,7 @@
 """What an author subclasses."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
@@ -10,6 +11,7 @@ from kubewright.controller.context import Context
 from kubewright.controller.finalizer import default_finalizer
 from kubewright.controller.outcome import Report
 from kubewright.controller.reporting import report_conditions
+from kubewright.controller.tasks import TaskContext
 from kubewright.guard import Seconds
 from kubewright.model.objects import Key, KindLike, Object, kind_of, type_argument
 
@@ -48,6 +50,10 @@ class Controller(Generic[T]):
     """Kinds that it only reads."""
     edits: ClassVar[Sequence[KindLike]] = ()
     """Kinds that it reads and patches, but does not own."""
+    deletes: ClassVar[Sequence[KindLike]] = ()
+    """Kinds that it reads and deletes, but does not own."""
+    subresources: ClassVar[Mapping[KindLike, Sequence[str]]] = {}
+    """Kinds that it reads, with the subresources that it uses, as in `{V1Pod: ["exec", "eviction"]}`."""
     watches: ClassVar[Sequence[Watch]] = ()
     permissions: ClassVar[Sequence[Permission]] = ()
 
@@ -67,6 +73,8 @@ class Controller(Generic[T]):
     """Seconds after which a pass is cancelled and retried."""
     resync: ClassVar[Seconds] = 10 * 3600
     """Seconds between passes over every object, whatever else happens."""
+    debounce: ClassVar[Seconds] = 0
+    """Seconds from a change to its pass, so that a burst shares one. Creation and deletion do not wait."""
     restore_wait: ClassVar[Seconds] = 120
     """For how long after its creation a restored object waits for a child that holds data to be restored."""
     prunes_restored: ClassVar[bool] = False
@@ -104,6 +112,9 @@ class Controller(Generic[T]):
     def on_deleted(self, obj: T, event: Callable[[str, str], None], /) -> None:
         """Forget what is remembered of an object that has gone. Missed if the manager was not running."""
 
+    async def on_start(self, ctx: TaskContext, /) -> None:
+        """Set up what passes and background tasks need, once the manager leads. Retried until it returns."""
+
     async def close(self) -> None:
         """Release what the instance holds. Called once, after its last pass."""
 
@@ -120,6 +131,12 @@ def finalizer_of(controller: Controller[Any] | type[Controller[Any]], name: str)
     return controller.finalizer or default_finalizer(name)
 
 
+def declared(controller: Controller[Any] | type[Controller[Any]], name: str) -> Any:
+    """An attribute that is younger than some controllers, which may have a method of that name."""
+    value = getattr(controller, name)
+    return getattr(Controller, name) if inspect.isroutine(value) else value
+
+
 def access_of(controller: type[Controller[Any]]) -> Access:
     return Access(
         controller.__name__,
@@ -127,6 +144,8 @@ def access_of(controller: type[Controller[Any]]) -> Access:
         reads=controller.reads,
         edits=controller.edits,
         owns=controller.owns,
+        deletes=declared(controller, "deletes"),
+        subresources=declared(controller, "subresources"),
     )
 
 

@@ -1,6 +1,5 @@
 """What a reconcile can do."""
 
-import asyncio
 import re
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -13,17 +12,18 @@ import structlog
 from kubewright.cache.access import Access
 from kubewright.cache.informer import NotServed
 from kubewright.cache.origin import origin_of
-from kubewright.cache.reader import Reader
 from kubewright.cache.store import Sink
+from kubewright.client.api import POD
 from kubewright.client.errors import NotFound, is_absent
+from kubewright.controller.calls import DirectCalls, time_limit
 from kubewright.controller.children import co_owned, prune
 from kubewright.controller.children.apply import Children
 from kubewright.controller.children.child import Child
 from kubewright.controller.children.decide import Action, decide
+from kubewright.controller.edits import Cascade, Edits
 from kubewright.controller.executor import Executor
 from kubewright.controller.marks import AGAIN, Keep, controller_uid
 from kubewright.controller.outcome import (
-    Failure,
     Outcome,
     OwnershipConflict,
     Terminal,
@@ -33,12 +33,10 @@ from kubewright.controller.outcome import (
 )
 from kubewright.controller.primary import Primary, without_notes
 from kubewright.controller.status import Status
-from kubewright.controller.writes import Patch, guard_for
 from kubewright.guard import Seconds, guarded, seconds_of, text_of
 from kubewright.model.base import Json
 from kubewright.model.errors import FieldErrors
 from kubewright.model.kinds import Kind
-from kubewright.model.merge import merge_patch
 from kubewright.model.objects import KindLike, ModelT, Object, describe, key_of, kind_of, metadata_of, to_json
 
 ObjectT = TypeVar("ObjectT", bound=Object)
@@ -49,19 +47,7 @@ def _form_of(obj: Object) -> KindLike:
     return kind_of(obj) if isinstance(obj, dict) else type(obj)
 
 
-@asynccontextmanager
-async def time_limit(allowed: Seconds | None, what: str) -> AsyncIterator[None]:
-    seconds = None if allowed is None else seconds_of(allowed, "timeout")
-    try:
-        async with asyncio.timeout(seconds) as limit:
-            yield
-    except (TimeoutError, asyncio.CancelledError):  # after a failed TaskGroup, Python 3.11 gives the second
-        if not limit.expired():
-            raise
-        raise Failure(f"{what} did not finish in {seconds:g} s", reason="TimedOut") from None
-
-
-class Context(Reader):
+class Context(DirectCalls):
     """What an author's code does to the cluster in one pass. It must not be used after the pass has ended.
 
     It keeps nothing itself: reads, steps, parts, Events and writes all go into the pass's record.
@@ -88,6 +74,7 @@ class Context(Reader):
         self._primary = primary
         self._status = status
         self._children = children
+        self._edits = Edits(executor, primary, children.damper)
         self._send_event = send_event
 
     @property
@@ -174,15 +161,40 @@ class Context(Reader):
                 await self.get(child.kind, name, namespace=namespace)  # to be woken when it is restored
         return self._as_child(obj, child, await self._children.create(child))
 
-    async def delete(self, obj: Object, *, if_unchanged: bool = False) -> None:
+    async def delete(
+        self,
+        obj: Object,
+        *,
+        if_unchanged: bool = False,
+        grace_period: Seconds | None = None,
+        cascade: Cascade = "background",
+    ) -> None:
         """Delete an object that was read, and never a successor of the same name.
 
-        With `if_unchanged`, the pass starts over if the object has changed since it was read.
+        With `if_unchanged`, the pass starts over if the object has changed since it was read. The other
+        two are kubectl's `--grace-period` and `--cascade`.
         """
-        kind, stored = self._owned_kind(obj), _stored(obj)
-        if "deletionTimestamp" not in stored["metadata"]:
-            self._children.damper.forget(self._executor, kind, key_of(stored))
-            await self._executor.delete(kind, stored, if_unchanged=if_unchanged)
+        self._check_in_use()
+        kind = self._access.for_deleting(_form_of(obj))
+        await self._edits.delete(
+            kind, _stored(obj), if_unchanged=if_unchanged, grace_period=grace_period, cascade=cascade
+        )
+
+    async def evict(
+        self, pod: Object, *, if_unchanged: bool = False, grace_period: Seconds | None = None
+    ) -> None:
+        """Like `delete` for a pod that was read, but the pass waits while a disruption budget forbids it."""
+        self._check_in_use()
+        if isinstance(pod, str) or kind_of(pod) != POD:
+            raise TypeError("evict takes a Pod that was read")
+        self._access.for_subresource(_form_of(pod), "eviction")
+        await self._edits.evict(_stored(pod), if_unchanged=if_unchanged, grace_period=grace_period)
+
+    async def scale(self, obj: Object, replicas: int) -> None:
+        """Set the replicas of an object that was read, as `kubectl scale` does, unless already so."""
+        self._check_in_use()
+        kind = self._access.for_subresource(_form_of(obj), "scale")
+        await self._edits.scale(kind, to_json(obj) | _stored(obj), replicas)
 
     async def disown(self, obj: Object) -> None:
         """Stop being the owner, or one of the users, of a child that was read. The object stays."""
@@ -211,35 +223,25 @@ class Context(Reader):
         self._children.damper.forget(self._executor, kind, key_of(_stored(obj)))
         await co_owned.leave(self._executor, self._primary, kind, _stored(obj))
 
-    async def patch(self, obj: ObjectT, patch: Json, *, if_unchanged: bool = False) -> ObjectT:
-        """Merge-patch an object that was read; None removes a field. Nothing is sent if it is already so.
+    async def patch(
+        self, obj: ObjectT, patch: Json | list[Json], *, if_unchanged: bool = False, subresource: str = ""
+    ) -> ObjectT:
+        """Patch an object that was read. Nothing is sent if it is already so.
 
-        With `if_unchanged`, the pass starts over if the object has changed since it was read.
+        A dict is a merge patch, in which None removes a field. A list is a JSON Patch. With `if_unchanged`,
+        the pass starts over if the object has changed since it was read. That is always so on a
+        `subresource`, and for a JSON Patch that has no `test`.
         """
         self._check_in_use()
-        kind, primary = self._access.for_editing(_form_of(obj)), self._primary
-        is_primary = _stored(obj)["metadata"]["uid"] == primary.uid
-        current = primary.raw if is_primary else to_json(obj)
-        if merge_patch(current, patch) == current:
-            return obj
-        self._redactor.learn(current | patch)
-        write = Patch(
-            kind, key_of(current), patch, guard_for(current, if_unchanged=if_unchanged or is_primary)
-        )
-        live = await self._children.damper.send(self._executor, write, current, is_primary=is_primary)
-        if live is current:  # held back
-            return obj
-        if is_primary:
-            primary.raw = to_json(live)
-        status = to_json(live.get("status"))
-        if "status" in patch and status == current.get("status") != merge_patch(status, patch["status"]):
-            way = (
-                "assign to obj.status instead"
-                if is_primary
-                else "only the object's own controller can set it"
-            )
-            raise Terminal(f"the server ignored the status in a patch of {describe(kind, write.key)}: {way}")
-        return self._as_given(obj, live)
+        if subresource == "scale":
+            raise TypeError("use ctx.scale for that subresource")
+        if subresource:
+            kind = self._access.for_subresource(_form_of(obj), subresource)
+        else:
+            kind = self._access.for_editing(_form_of(obj))
+        current = to_json(obj) | _stored(obj)
+        live = await self._edits.patch(kind, current, patch, subresource, if_unchanged=if_unchanged)
+        return obj if live is None else self._as_given(obj, live)
 
     async def add_finalizer(self, obj: ObjectT, name: str) -> ObjectT:
         """Keep another object from going while this one uses it."""
@@ -338,6 +340,10 @@ class Context(Reader):
                 "this ctx belongs to a pass that has ended: await each task that uses it before the pass "
                 "returns, as with asyncio.TaskGroup, and use ctx.requeue_after for later work"
             )
+
+    def _executor_in_use(self) -> Executor:
+        self._check_in_use()
+        return self._executor
 
     def _place(self, kind: Kind, namespace: str | None) -> str:
         self._check_in_use()  # every read comes by here

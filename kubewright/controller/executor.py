@@ -1,13 +1,18 @@
 """The one place where a controller's writes are sent."""
 
+import asyncio
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import assert_never
+from functools import partial
+from typing import Any, assert_never
 
 from kubewright.cache.cache import Cache
-from kubewright.cache.entry import MANAGED_LABEL
+from kubewright.cache.entry import MANAGED_LABEL, can_be_held
 from kubewright.client.errors import ApiError, Conflict, NotFound, is_absent
+from kubewright.client.streams import ExecResult
+from kubewright.controller.effects import Exec, PortForward, Request
 from kubewright.controller.record import PassRecord
-from kubewright.controller.writes import Apply, Create, Delete, Patch, UpdateStatus, Write, guard_for
+from kubewright.controller.writes import Apply, Create, Delete, Evict, Patch, UpdateStatus, Write, guard_for
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
 from kubewright.model.objects import Key, key_of
@@ -44,8 +49,28 @@ class Executor:
             self.doubt(write.kind, write.key)
             raise
         self.record.writes.append(write)
-        self._note_reply(write, reply)
+        if isinstance(write, Evict) or reply.get("kind") == "Scale":
+            await self._look_again(write.kind, write.key)
+        else:
+            self._note_reply(write, reply)
         return reply
+
+    async def exec(self, effect: Exec, limit: int) -> ExecResult:
+        self.record.effects.append(effect)
+        return await self.cache.client.exec(effect.pod, effect.container, effect.command, effect.stdin, limit)
+
+    def port_forward(
+        self, effect: PortForward
+    ) -> Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]:
+        """Gives a function that joins a connection to the port."""
+        self.record.effects.append(effect)
+        return partial(self.cache.client.forward, effect.pod, effect.port)
+
+    async def request(self, effect: Request) -> Any:
+        if effect.method != "GET":
+            self.record.effects.append(effect)
+        api = self.cache.client
+        return await api.call(effect.method, effect.path, effect.body, effect.query, effect.content_type)
 
     async def patch(self, kind: Kind, obj: Json, patch: Json, *, if_unchanged: bool = True) -> Json:
         """Send a `Patch` of an object that was read."""
@@ -83,13 +108,22 @@ class Executor:
             case Apply():
                 return await api.apply(write.kind, _with_guard(write.body, write.guard))
             case Patch():
-                return await api.patch(write.kind, write.key, _with_guard(write.patch, write.guard))
+                suffix = f"/{write.subresource}" if write.subresource else ""
+                return await api.patch(write.kind, write.key, _guarded_patch(write), suffix)
             case UpdateStatus():
                 return await api.replace(write.kind, write.body, "/status", write.manager)
+            case Evict():
+                return await api.evict(write.key, {"preconditions": write.guard, **write.options})
             case Delete():
-                return await api.delete(write.kind, write.key, write.guard)
+                return await api.delete(write.kind, write.key, write.guard, **write.options)
             case _:
                 assert_never(write)
+
+    async def _look_again(self, kind: Kind, key: Key) -> None:
+        """For a write whose reply is not the object. No later read may show it as it was before."""
+        self.doubt(kind, key)
+        await self.cache.fetch(kind, key)
+        self.record.doubts.discard((kind, key))
 
     def _note_reply(self, write: Write, reply: Json) -> None:
         kind, metadata = write.kind, reply.get("metadata", {})
@@ -101,7 +135,7 @@ class Executor:
         elif deleting and not lingers and kind.name != "Namespace":
             # Its last finalizer has gone, and the reply carries the old resourceVersion.
             self._note_deleted(kind, key_of(reply), metadata["uid"])
-        else:
+        elif can_be_held(reply):
             entry = self.cache.saw(kind, reply, applied=isinstance(write, Apply))
             self.record.written_versions.add((kind, entry.version))
 
@@ -112,3 +146,13 @@ class Executor:
 
 def _with_guard(body: Json, guard: Json) -> Json:
     return body | {"metadata": body.get("metadata", {}) | guard}
+
+
+def _guarded_patch(write: Patch) -> Json | list[Json]:
+    if write.operations is None:
+        return _with_guard(write.patch, write.guard)
+    # Set rather than tested, so that the server refuses as it does for any other write.
+    guards = [
+        {"op": "add", "path": f"/metadata/{name}", "value": value} for name, value in write.guard.items()
+    ]
+    return [*write.operations, *guards]

@@ -16,13 +16,14 @@ from kubewright.cache.entry import Unreadable
 from kubewright.cache.informer import NotServed
 from kubewright.client.errors import ApiError, Conflict
 from kubewright.guard import Seconds, describe_error, seconds_of, text_of
+from kubewright.model.errors import KubewrightError
 from kubewright.text.redaction import Redactor
 
 _REASON = re.compile(r"[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?")
 _LONGEST_REASON = 1024
 
 
-class _Stop(Exception):
+class _Stop(KubewrightError):
     # For a subclass whose constructor does not call this one.
     reason: str | None = None
     _retry_after: float | None = None

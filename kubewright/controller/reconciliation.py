@@ -18,13 +18,14 @@ from kubewright.cache.informer import NotServed
 from kubewright.cache.store import Sink
 from kubewright.client.errors import ApiError, Conflict
 from kubewright.controller.base import Controller
+from kubewright.controller.calls import time_limit
 from kubewright.controller.children import elsewhere
 from kubewright.controller.children.apply import Children
 from kubewright.controller.children.decide import Claim, Way
 from kubewright.controller.children.orphaning import is_orphaning
 from kubewright.controller.children.prune import Pruner
 from kubewright.controller.children.restoring import Restoring
-from kubewright.controller.context import Context, time_limit
+from kubewright.controller.context import Context
 from kubewright.controller.damping import Damper
 from kubewright.controller.executor import Executor
 from kubewright.controller.finalizer import Finalizer
@@ -266,6 +267,8 @@ class Reconciliation:
         """Run the author's code, and record how it and its parts ended."""
         record = self._record
         try:
+            if record.start_failure:
+                raise Failure(f"the controller has not started: {record.start_failure}", reason="NotStarted")
             with guarded():
                 async with time_limit(self._controller.timeout, method):
                     await getattr(self._controller, method)(obj, self._context)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from kubewright.cache.reader import Read
 from kubewright.cache.store import Change
 from kubewright.client.errors import Conflict
+from kubewright.controller.effects import Effect
 from kubewright.controller.outcome import Outcome, severity
 from kubewright.controller.writes import Write
 from kubewright.model.base import Json
@@ -37,6 +38,16 @@ def _without_status(obj: Json) -> Json:
     return obj | {"status": None, "metadata": obj["metadata"] | {"resourceVersion": None}}
 
 
+@dataclass(slots=True)
+class Wakeup(Change):
+    """A change outside the cluster, which a background task has reported."""
+
+    reason: str = ""
+
+    def __str__(self) -> str:
+        return f"woken: {self.reason}"
+
+
 class Event(NamedTuple):
     reason: str
     message: str
@@ -65,6 +76,8 @@ class PassRecord:
     """Those that have come since the pass began. The runner adds to them."""
     hide_conflicts: bool = False
     """Whether a write conflict is retried without being reported. Most are gone at the next try."""
+    start_failure: str | None = None
+    """Why `on_start` has not succeeded. Until it has, the pass reports that in place of the author's code."""
     is_abandoned: Callable[[], bool] | None = None
     """Whether it is the manager that cancels the pass. Without this, any cancellation is taken to be."""
 
@@ -85,6 +98,8 @@ class PassRecord:
     """What was applied, created or co-owned, in order, whether or not that took a write."""
     writes: list[Write] = field(default_factory=list)
     """Those that the server accepted, in order."""
+    effects: list[Effect] = field(default_factory=list)
+    """Commands, port-forwards and plain requests other than GET, in the order in which they were begun."""
     written_versions: set[tuple[Kind, int]] = field(default_factory=set)
     deleted_uids: set[str] = field(default_factory=set)
     disowned_uids: set[str] = field(default_factory=set)

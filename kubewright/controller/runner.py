@@ -12,14 +12,16 @@ import structlog
 from kubewright.cache.store import Change
 from kubewright.client.errors import ApiError
 from kubewright.client.slots import WRITER
+from kubewright.controller.base import declared
 from kubewright.controller.children.standing import StandingObjects
 from kubewright.controller.metrics import Metrics
 from kubewright.controller.outcome import Failure, Outcome
 from kubewright.controller.queue import SLOW_SECONDS, Item, WorkQueue
 from kubewright.controller.reconciliation import Wiring, reconcile
-from kubewright.controller.record import PassRecord
+from kubewright.controller.record import PassRecord, Wakeup
 from kubewright.controller.sources import Sources
 from kubewright.controller.state import KeyState
+from kubewright.controller.tasks import Tasks
 from kubewright.guard import guarded, seconds_of
 from kubewright.model.errors import InputError
 from kubewright.model.objects import Key
@@ -56,10 +58,14 @@ class Runner:
         self._wake = asyncio.Event()
         self._states: defaultdict[Key, KeyState] = defaultdict(KeyState)
         self._sources = Sources(wiring, self, lambda: self.leading)
+        self._outside = Tasks(wiring.name, wiring.controller, wiring.cache, wiring.access, self._wake_up)
+        self._debounce = seconds_of(declared(wiring.controller, "debounce"), "debounce")
+        self._debounced: set[Key] = set()
 
     @property
     def idle(self) -> bool:
-        return self.leading and self.queue.idle and not self._sources.handlers_due
+        is_work_due = self._sources.handlers_due or self._debounced or self._outside.has_wakes_due
+        return self.leading and self.queue.idle and not is_work_due
 
     def last_error(self, key: Key) -> str | None:
         """Why the object's last pass failed, if it did."""
@@ -76,7 +82,31 @@ class Runner:
             return
         if not change.initial:
             self._states[key].note(change, f"{self.name}/{key[0]}/{key[1]}")
-        self._add(key, str(change), urgent=not change.initial)
+        delay = 0.0
+        if self._debounce and not change.initial and not self._starts_or_ends(key, change):
+            delay = self._debounce
+            self._debounced.add(key)
+        self._add(key, str(change), urgent=not change.initial, delay=delay)
+
+    def _starts_or_ends(self, key: Key, change: Change) -> bool:
+        """Whether the change is the creation or the deletion of the object itself."""
+        if isinstance(change, Wakeup) or (change.kind, change.key) != (self._wiring.access.primary, key):
+            return False
+        return not (change.old and change.new) or change.new.deleting != change.old.deleting
+
+    def _wake_up(self, target: Key, reason: str) -> None:
+        """A name that no object has is dropped, so that an outside queue cannot fill ours."""
+        namespace, name = target
+        if name:
+            keys = [target] if self._sources.has(target) else []
+        else:
+            keys = [key for key, _ in self._sources.objects(namespace)]
+        for key in keys:
+            wakeup = Wakeup(self._wiring.access.primary, key, None, None, reason=reason)
+            state = self._states.get(key)
+            meanwhile = state.changes_during_pass if state else None
+            if not (meanwhile and isinstance(meanwhile[-1], Wakeup)):
+                self.notice(key, wakeup)
 
     def stop(self) -> None:
         """Start no further pass. `run` returns when those under way have ended."""
@@ -99,9 +129,9 @@ class Runner:
         await self._prefetch()
         standing = StandingObjects(wiring.cache, self.name, wiring.access, controller.standing_objects)
         await standing.check()
-        self.leading = True
-        self._add_all("start")
-        async with asyncio.TaskGroup() as self._tasks:
+        async with self._outside.running(), asyncio.TaskGroup() as self._tasks:
+            self.leading = True
+            self._add_all("start")
             checking = self._tasks.create_task(standing.keep_checking())
             await self._dispatch()
             checking.cancel()
@@ -142,6 +172,7 @@ class Runner:
                 item = queue.take(controller.workers)
                 if item is None:
                     break
+                self._debounced.discard(item.key)
                 self._states[item.key].changes_during_pass = []
                 self._tasks.create_task(self._process(item))
             if len(queue.held) < controller.workers:
@@ -234,6 +265,8 @@ class Runner:
         record = state.start_record(item.key, item.trigger)
         record.hide_conflicts = self.queue.failures(item.key) < _HIDDEN_CONFLICTS
         record.is_abandoned = self._is_cancelled
+        if self._outside.start_failure:
+            record.start_failure = self._outside.start_failure.message
         fields = {
             "controller": self.name,
             "namespace": namespace,
@@ -280,6 +313,7 @@ def _check_settings(wiring: Wiring) -> None:
     try:
         seconds_of(controller.resync, "resync")
         seconds_of(controller.restore_wait, "restore_wait")
+        seconds_of(declared(controller, "debounce"), "debounce")
     except TypeError as error:
         raise InputError(f"controller {wiring.name}: {error}") from None
     if not isinstance(controller.workers, int | float):

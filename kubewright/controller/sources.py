@@ -52,6 +52,9 @@ class Sources:
         for informer in self.primary:
             yield from informer.store.items(namespace)
 
+    def has(self, key: Key) -> bool:
+        return any(informer.store.get(key) for informer in self.primary)
+
     def _on_primary(self, change: Change) -> None:
         old, new = change.old, change.new
         is_gone = old and old.body and not (new and new.uid == old.uid)

@@ -3,11 +3,12 @@
 Each carries its guard: the fields that the stored object must still have for the write to happen.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
-from kubewright.model.objects import Key
+from kubewright.model.objects import Key, to_json
 
 IF_ABSENT = {"resourceVersion": "1"}
 """The guard of an `Apply` that may only create.
@@ -23,6 +24,15 @@ def guard_for(obj: Json, *, if_unchanged: bool) -> Json:
     if if_unchanged:
         guard["resourceVersion"] = metadata["resourceVersion"]
     return guard
+
+
+def with_nulls(value: Any) -> Any:
+    """Like `to_json`, but None stays: in a patch it removes a field."""
+    if isinstance(value, dict):
+        return {key: with_nulls(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [with_nulls(item) for item in value]
+    return to_json(value)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +62,9 @@ class Patch:
     key: Key
     patch: Json
     guard: Json
+    subresource: str = ""
+    operations: list[Json] | None = None
+    """A JSON Patch to send instead. Then `patch` is what it comes to on the object as it was read."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,11 +80,17 @@ class UpdateStatus:
 
 @dataclass(frozen=True, slots=True)
 class Delete:
-    """Delete an object, and leave its dependents to the garbage collector."""
+    """Delete an object. Unless `options` say otherwise, the garbage collector takes its dependents."""
 
     kind: Kind
     key: Key
     guard: Json
+    options: Json = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Evict(Delete):
+    """Delete a pod, if its disruption budgets allow that."""
 
 
 Write = Create | Apply | Patch | UpdateStatus | Delete

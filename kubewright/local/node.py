@@ -11,6 +11,8 @@ from kubewright.cache.informer import View
 from kubewright.client.client import Client, path_of
 from kubewright.client.config import Config
 from kubewright.client.errors import ApiError
+from kubewright.local.kubelet import Kubelet
+from kubewright.local.pods import PodStandIn
 from kubewright.local.processes import Background
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
@@ -33,6 +35,7 @@ class SimulatedNode:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._rules: list[tuple[str, str, Mode]] = []
+        self._stand_ins: list[tuple[str, str, PodStandIn]] = []
         self._pending: dict[tuple[Kind, Key], None] = {}
         self._wake = asyncio.Event()
         self._acting = asyncio.Lock()
@@ -51,6 +54,10 @@ class SimulatedNode:
 
     def release(self, namespace: str, pattern: str = "*") -> None:
         self._rule(namespace, pattern, "run")
+
+    def stand_in(self, namespace: str, pattern: str, stand_in: PodStandIn) -> None:
+        """Have these pods answer exec, logs and port-forward. Here the namespace may be a glob too."""
+        self._stand_ins = [(namespace, pattern, stand_in), *self._stand_ins]
 
     def stop(self) -> None:
         self._background.close()
@@ -71,6 +78,12 @@ class SimulatedNode:
                 return mode
         return "run"
 
+    def _stand_in_for(self, pod: Key) -> PodStandIn:
+        for namespace, pattern, stand_in in self._stand_ins:
+            if fnmatchcase(pod[0], namespace) and fnmatchcase(pod[1], pattern):
+                return stand_in
+        return PodStandIn()
+
     def _queue(self, kind: Kind, key: Key) -> None:
         self._pending[kind, key] = None
         self._wake.set()
@@ -82,8 +95,12 @@ class SimulatedNode:
 
     async def _run(self, started: asyncio.Event) -> None:
         handlers = {_POD: self._run_pod, _CLAIM: self._bind_claim, _SERVICE: self._balance}
-        async with Client(self._config) as self._client, asyncio.TaskGroup() as tasks:
-            await self._register()
+        async with (
+            Client(self._config) as self._client,
+            Kubelet(self._stand_in_for).listening() as port,
+            asyncio.TaskGroup() as tasks,
+        ):
+            await self._register(port)
             self._cache = cache = Cache(self._client, tasks, self.name, whole=handlers.keys())
             for each in handlers:
                 cache.listen(each, View(), lambda change: self._queue(change.kind, change.key))
@@ -100,7 +117,7 @@ class SimulatedNode:
                         if error.transient:
                             asyncio.get_running_loop().call_later(0.2, self._queue, kind, key)
 
-    async def _register(self) -> None:
+    async def _register(self, port: int) -> None:
         labels = {"kubernetes.io/hostname": self.name, "kubernetes.io/os": "linux"}
         await self._client.create(_NODE, {"metadata": {"name": self.name, "labels": labels}})
         ready = {
@@ -109,7 +126,11 @@ class SimulatedNode:
             "reason": "Simulated",
             "message": "this node runs nothing",
         }
-        status = {"conditions": [ready], "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}]}
+        status = {
+            "conditions": [ready],
+            "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
+            "daemonEndpoints": {"kubeletEndpoint": {"Port": port}},
+        }
         await self._client.patch(_NODE, ("", self.name), {"status": status}, "/status")
         await self._client.patch(_NODE, ("", self.name), {"spec": {"taints": None}})
 

@@ -5,7 +5,11 @@ from dataclasses import dataclass
 from pydantic import ValidationError
 
 
-class InputError(Exception):
+class KubewrightError(Exception):
+    """The base of every exception that the framework defines for an author to catch or raise."""
+
+
+class InputError(KubewrightError):
     """A file, flag or project is wrong. The message says where and why, and needs no traceback."""
 
 

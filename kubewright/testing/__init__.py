@@ -6,6 +6,7 @@ The fixtures come from the pytest plugin, which loads by itself.
 from kubewright.local.cluster import LocalCluster
 from kubewright.local.kube import Kube, condition, is_ready
 from kubewright.local.node import SimulatedNode
+from kubewright.local.pods import Command, PodStandIn
 from kubewright.local.processes import Background, free_port
 from kubewright.local.stage import Stage
 from kubewright.local.waiting import consistently, eventually
@@ -20,11 +21,13 @@ from kubewright.testing.sweep import Sweep
 __all__ = [
     "AdmissionResult",
     "Background",
+    "Command",
     "FaultProxy",
     "Kube",
     "LifeCycle",
     "LocalCluster",
     "PassResult",
+    "PodStandIn",
     "RunningManager",
     "SimulatedNode",
     "Stage",

@@ -9,13 +9,16 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
+import jsonpatch
 import orjson
 from pydantic import BaseModel
 
 from kubewright.cache.access import Access
 from kubewright.cache.cache import Cache
+from kubewright.cache.fields import FieldSelector
+from kubewright.client.api import POD
 from kubewright.client.client import FIELD_MANAGER
-from kubewright.client.errors import Conflict, NotFound
+from kubewright.client.errors import ApiError, Conflict, NotFound
 from kubewright.controller.children.child import encode_string_data
 from kubewright.controller.marks import APPLIED, annotations_of, owners_of
 from kubewright.model.base import Json
@@ -27,12 +30,13 @@ from kubewright.model.selector import Selector
 from kubewright.project.loader import PACKAGES, load_project
 from kubewright.project.locate import find_root
 from kubewright.project.registry import Project
+from kubewright.testing.memory_pods import MemoryPods
 
 _FIRST_VERSION = 100
 _KEPT_BY_AN_APPLY = ("uid", "creationTimestamp", "deletionTimestamp", "finalizers")
 
 
-class MemoryApi:
+class MemoryApi(MemoryPods):
     """Stores what it is sent, and gives each object a uid, a version and a generation.
 
     It does not imitate the API server: there are no defaults, schemas, admission, field managers or
@@ -40,6 +44,7 @@ class MemoryApi:
     """
 
     def __init__(self, access: Access, unserved: Collection[KindLike] = ()) -> None:
+        super().__init__()
         self.objects: dict[tuple[Kind, Key], Json] = {}
         self.last_seen: dict[str, Json] = {}
         """Every object by uid, also those that have gone."""
@@ -85,15 +90,17 @@ class MemoryApi:
         """There is no history."""
         return None
 
-    async def list_all(self, kind: Kind, namespace: str = "", selector: str = "") -> list[Json]:
+    async def list_all(
+        self, kind: Kind, namespace: str = "", selector: str = "", fields: str = ""
+    ) -> list[Json]:
         if kind in self._unserved:
             raise NotFound(404, f"{kind.resource} is not served")
-        wanted = Selector.of(selector)
+        wanted = FieldSelector.parse(kind, fields, Selector.of(selector))
         return [
             _reply(obj)
             for (its_kind, key), obj in self.objects.items()
             if its_kind == kind and namespace in ("", key[0])
-            if wanted.matches(obj["metadata"].get("labels", {}))
+            if wanted.matches(obj)
         ]
 
     async def pages(
@@ -112,13 +119,13 @@ class MemoryApi:
     async def discover(self, kind: Kind) -> Kind | None:
         return None if kind in self._unserved else kind
 
-    async def create(self, kind: Kind, body: Json) -> Json:
+    async def create(self, kind: Kind, body: Json, dry_run: bool = False) -> Json:
         metadata = body["metadata"]
         name = metadata.get("name") or f"{metadata['generateName']}{self._version:05d}"
         body = body | {"metadata": metadata | {"name": name}}
         if (kind, key_of(body)) in self.objects:
             raise Conflict(409, f"{describe(kind, key_of(body))} already exists")
-        return self._store(kind, body, None)
+        return _as_sent(body) if dry_run else self._store(kind, body, None)
 
     async def apply(self, kind: Kind, body: Json) -> Json:
         if (kind, key_of(body)) not in self.objects:
@@ -137,15 +144,35 @@ class MemoryApi:
             new["status"] = old["status"]
         return self._store(kind, new, old)
 
-    async def patch(self, kind: Kind, key: Key, patch: Json) -> Json:
-        old = self._guarded(kind, key, patch["metadata"])
-        return self._store(kind, merge_patch(old, patch), old)
+    async def patch(self, kind: Kind, key: Key, patch: Json | list[Json], subresource: str = "") -> Json:
+        if isinstance(patch, dict):
+            old = self._guarded(kind, key, patch["metadata"])
+            new = merge_patch(old, patch)
+        else:
+            old = self._guarded(kind, key, {})
+            try:
+                new = jsonpatch.apply_patch(old, patch)
+            except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, TypeError):
+                raise ApiError(422, "the JSON Patch cannot be applied") from None
+            self._guarded(kind, key, new["metadata"])
+        if subresource == "/status":
+            new = old | {"status": new.get("status", {})}
+        return self._store(kind, new, old)
+
+    async def get_scale(self, kind: Kind, key: Key) -> Json:
+        """Every kind is taken to keep its number in `spec.replicas`."""
+        stored = _reply(self._guarded(kind, key, {}))
+        return {"metadata": stored["metadata"], "spec": {"replicas": stored.get("spec", {}).get("replicas")}}
+
+    async def evict(self, pod: Key, options: Json) -> Json:
+        """No disruption budget is asked."""
+        return await self.delete(POD, pod, options["preconditions"])
 
     async def replace(self, kind: Kind, body: Json, subresource: str, manager: str) -> Json:
         old = self._guarded(kind, key_of(body), body["metadata"])
         return self._store(kind, old | {"status": body["status"]}, old)
 
-    async def delete(self, kind: Kind, key: Key, preconditions: Json) -> Json:
+    async def delete(self, kind: Kind, key: Key, preconditions: Json, **options: Any) -> Json:
         old = self._guarded(kind, key, preconditions)
         if old["metadata"].get("finalizers"):
             deleting = merge_patch(old, {"metadata": {"deletionTimestamp": format_time(now())}})

@@ -2,19 +2,23 @@
 
 import asyncio
 import copy
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
+from weakref import WeakValueDictionary
 
 from kubewright.cache.store import Change
 from kubewright.controller.base import Controller, access_of, finalizer_of, name_of
+from kubewright.controller.effects import Exec
 from kubewright.controller.outcome import Outcome
 from kubewright.controller.reconciliation import Wiring, reconcile
 from kubewright.controller.record import PassRecord
 from kubewright.controller.sources import Sources
+from kubewright.controller.tasks import Tasks
 from kubewright.controller.writes import Delete
 from kubewright.guard import Escaped
+from kubewright.local.pods import Command, PodStandIn
 from kubewright.model.base import Json, Model
 from kubewright.model.lenient import parse_leniently
 from kubewright.model.merge import merge_patch
@@ -23,8 +27,11 @@ from kubewright.model.resource import Resource
 from kubewright.model.scalars import fixed_time
 from kubewright.model.selector import Selector
 from kubewright.testing.memory import MemoryApi, cache_over, content_of, objects_in, project_of
+from kubewright.testing.memory_pods import OnRequest
 from kubewright.testing.reviews import with_defaults
 from kubewright.text.redaction import Redactor
+
+_STARTED: WeakValueDictionary[int, Controller[Any]] = WeakValueDictionary()
 
 
 @dataclass(frozen=True)
@@ -36,7 +43,9 @@ class PassResult:
     children: list[Json]
     """What the pass applied, created or co-owned, in order."""
     deleted: list[Json]
-    """What it deleted or pruned, in order."""
+    """What it deleted, evicted or pruned, in order."""
+    commands: list[Command]
+    """What it ran with `ctx.exec`, in order."""
     status: Json
     events: list[Json]
     """Each has a `type`, a `reason` and a `message`."""
@@ -78,14 +87,19 @@ async def run_pass(
     given: Iterable[Object] = (),
     now: datetime | None = None,
     unserved: Collection[KindLike] = (),
+    pods: Mapping[str, PodStandIn] | None = None,
+    on_request: OnRequest | None = None,
 ) -> PassResult:
     """Run the manager's own code for one pass over `obj`, in a world that holds `given` and nothing else.
 
     - `controller`: a class gets a new instance, which is closed afterwards. An instance is left open.
+      Either gets `on_start` before its first pass. Background tasks do not run.
     - `obj`: with an earlier result, the pass starts from its `obj` and `objects`, and `given` adds to
       those or replaces them.
     - `now`: what `kubewright.now()` returns meanwhile.
     - `unserved`: kinds that the cluster is to lack.
+    - `pods`: what the pods whose names match each glob answer to exec, logs and port-forward.
+    - `on_request`: gives the reply to a `ctx.request`, from its method, path and body.
 
     An object without a resourceVersion first passes its kind's defaulting webhook, if PROJECT has one.
     """
@@ -102,6 +116,7 @@ async def run_pass(
 
     with fixed_time(now):
         api = MemoryApi(access, unserved)
+        api.stand_ins, api.on_request = pods or {}, on_request
         *others, primary = await with_defaults([*given, obj], project)
         for other in others:
             api.add(other)
@@ -120,6 +135,7 @@ async def run_pass(
             )
             sink = _NobodyToWake()
             await Sources(wiring, sink, is_leading=lambda: False).wait_for_first_lists()
+            record.start_failure = await _start_once(wiring)
             await reconcile(wiring, record, sink)
         if instance is not controller:
             await instance.close()
@@ -129,6 +145,19 @@ async def run_pass(
         if cause and not isinstance(cause, SystemExit | asyncio.CancelledError):
             raise cause
     return _result(record, api, cls.kind, api.last_seen[stored["metadata"]["uid"]])
+
+
+async def _start_once(wiring: Wiring) -> str | None:
+    """Why `on_start` failed, if it did."""
+    controller = wiring.controller
+    if not controller.overrides("on_start") or _STARTED.get(id(controller)) is controller:
+        return None
+    tasks = Tasks(wiring.name, controller, wiring.cache, wiring.access, wake=lambda *_: None)
+    await tasks.start()
+    if tasks.start_failure:
+        return tasks.start_failure.message
+    _STARTED[id(controller)] = controller
+    return None
 
 
 def _add_primary(api: MemoryApi, obj: Object, finalizer: str) -> Json:
@@ -160,6 +189,11 @@ def _result(record: PassRecord, api: MemoryApi, form: KindLike, obj: Json) -> Pa
         outcome=record.outcome,
         children=[api.objects[child] for child in dict.fromkeys(record.children) if child in api.objects],
         deleted=[api.last_seen[write.guard["uid"]] for write in record.writes if isinstance(write, Delete)],
+        commands=[
+            Command(*each.pod, each.container, list(each.command), each.stdin or b"")
+            for each in record.effects
+            if isinstance(each, Exec)
+        ],
         status=status,
         events=[
             {

@@ -21,13 +21,14 @@ _PATH = re.compile(
     r"/(?P<resource>[^/]+)(?:/(?P<name>[^/]+))?(?:/(?P<subresource>.+))?"
 )
 _VERBS = {"POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}
+_Socket = aiohttp.ClientWebSocketResponse | web.WebSocketResponse
 _BOOKKEEPING = ("events", "leases", "tokenreviews", "subjectaccessreviews")
 
 
 @dataclass(eq=False)
 class Request:
     verb: str
-    """get, list, watch, create, update, patch or delete."""
+    """get, list, watch, create, update, patch or delete. An exec or a port-forward is a get."""
     resource: str = ""
     namespace: str = ""
     name: str = ""
@@ -206,6 +207,8 @@ class FaultProxy:
             key: value for key, value in incoming.headers.items() if key not in ("Host", "Content-Length")
         }
         url = URL(self._server + incoming.raw_path, encoded=True)
+        if headers.get("Upgrade", "").lower() == "websocket":
+            return await self._forward_stream(incoming, request, url)
         async with self._session.request(
             incoming.method, url, data=request.body or None, headers=headers
         ) as reply:
@@ -236,6 +239,27 @@ class FaultProxy:
                 await response.write(ending.result())
             return response
 
+    async def _forward_stream(
+        self, incoming: web.BaseRequest, request: Request, url: URL
+    ) -> web.StreamResponse:
+        """An exec or a port-forward."""
+        protocols = incoming.headers.getall("Sec-WebSocket-Protocol")
+        identity = {"Authorization": f"Bearer {request.token}"}
+        try:
+            server = await self._session.ws_connect(url, protocols=protocols, headers=identity)
+        except aiohttp.WSServerHandshakeError as refusal:
+            return web.Response(status=refusal.status)
+        client = web.WebSocketResponse(protocols=protocols)
+        async with server:
+            await client.prepare(incoming)
+            request.status = client.status
+            upwards = asyncio.create_task(_pass_on(client, server))
+            try:
+                await _pass_on(server, client)
+            finally:
+                upwards.cancel()
+        return client
+
     async def _deliver(
         self, request: Request, lines: asyncio.Queue[tuple[float, bytes]], response: web.StreamResponse
     ) -> None:
@@ -249,6 +273,14 @@ class FaultProxy:
                 if not chunk:
                     return
                 await response.write(chunk)
+
+
+async def _pass_on(source: _Socket, destination: _Socket) -> None:
+    with contextlib.suppress(ConnectionError):
+        async for message in source:
+            if message.type is aiohttp.WSMsgType.BINARY:
+                await destination.send_bytes(message.data)
+    await destination.close()
 
 
 async def _read(reply: aiohttp.ClientResponse, lines: asyncio.Queue[tuple[float, bytes]]) -> None:

@@ -1,0 +1,39 @@
+"""What a pass can do besides writing objects, as plain values. Only the `Executor` carries them out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from kubewright.model.objects import Key
+
+
+@dataclass(frozen=True, slots=True)
+class Exec:
+    """Run a command in a container."""
+
+    pod: Key
+    container: str
+    command: tuple[str, ...]
+    stdin: bytes | None = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class PortForward:
+    """Connect to a port of a pod."""
+
+    pod: Key
+    port: int
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """Any request to the API server. The framework does not know what it changes."""
+
+    method: str
+    path: str
+    body: Any = field(repr=False)
+    query: Mapping[str, str]
+    content_type: str
+
+
+Effect = Exec | PortForward | Request
