@@ -1,5 +1,7 @@
 """kubewright: Kubernetes operators in Python. This module and `kubewright.testing` are the public API."""
 
+from typing import TYPE_CHECKING
+
 from kubewright._imports import lean_imports
 
 with lean_imports():
@@ -22,6 +24,7 @@ with lean_imports():
     from kubewright.guard import Seconds
     from kubewright.manager.main import run
     from kubewright.model.base import Json, KebabModel, Model, SnakeModel, omitempty
+    from kubewright.model.claims import oldest_first
     from kubewright.model.errors import FieldErrors, KubewrightError
     from kubewright.model.kinds import Kind
     from kubewright.model.markers import (
@@ -49,6 +52,19 @@ with lean_imports():
     from kubewright.model.resource import Absent, Column, Resource, Scale
     from kubewright.model.scalars import Duration, Quantity, now
     from kubewright.model.workloads import digest, rolled_out, secret_data
+
+if TYPE_CHECKING:
+    from kubewright.project.settings import Settings
+else:
+
+    def __getattr__(name: str) -> object:
+        if name != "Settings":
+            raise AttributeError(f"module 'kubewright' has no attribute {name!r}")
+        # Only a project that has settings pays for importing pydantic-settings.
+        from kubewright.project.settings import Settings
+
+        return Settings
+
 
 __all__ = [
     "ALL_NAMESPACES",
@@ -104,6 +120,7 @@ __all__ = [
     "Scale",
     "Schema",
     "Seconds",
+    "Settings",
     "SnakeModel",
     "TaskContext",
     "Terminal",
@@ -123,6 +140,7 @@ __all__ = [
     "is_unclaimed",
     "kind_of",
     "now",
+    "oldest_first",
     "omitempty",
     "retry_after",
     "rolled_out",

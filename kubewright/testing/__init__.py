@@ -11,6 +11,7 @@ from kubewright.local.processes import Background, free_port
 from kubewright.local.stage import Stage
 from kubewright.local.waiting import consistently, eventually
 from kubewright.manager.pki import issue as issue_certificate
+from kubewright.testing.clock import Clock
 from kubewright.testing.harness import RunningManager
 from kubewright.testing.life_cycle import LifeCycle
 from kubewright.testing.passes import PassResult, run_pass
@@ -21,6 +22,7 @@ from kubewright.testing.sweep import Sweep
 __all__ = [
     "AdmissionResult",
     "Background",
+    "Clock",
     "Command",
     "FaultProxy",
     "Kube",

@@ -192,7 +192,10 @@ async def test_fields_in_memory():
 
 
 def test_a_plain_request(kube, start_manager):
-    rights = (Permission("", ["serviceaccounts/token"], ["create"]), Permission("", ["/metrics/slis"], ["get"]))
+    rights = (
+        Permission("", ["serviceaccounts/token"], ["create"]),
+        Permission("", ["/metrics/slis"], ["get"]),
+    )
 
     @controller(permissions=rights)
     async def requests(obj, ctx):
