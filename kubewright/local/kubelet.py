@@ -9,8 +9,8 @@ from contextlib import asynccontextmanager, suppress
 import orjson
 from aiohttp import web
 
-from kubewright.client.credentials import load_key_pair
 from kubewright.client.streams import PORT_PROTOCOL, ExecResult
+from kubewright.client.tls import load_key_pair
 from kubewright.local import pods, spdy
 from kubewright.manager import pki
 from kubewright.model.objects import Key

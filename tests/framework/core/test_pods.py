@@ -7,7 +7,6 @@ import pytest
 from kubewright import ExecResult, Failure, Kind, Undeclared, Waiting
 from kubewright.testing import Background, PodStandIn, condition, eventually, is_ready, run_pass
 from tests.framework.widgets import SECRET, WIDGET, controller, says, widget
-from tests.support import secret
 
 POD, BUDGET = Kind("v1", "Pod"), Kind("policy/v1", "PodDisruptionBudget")
 EVERYTHING = {POD: ["exec", "log", "portforward", "eviction"]}
@@ -106,7 +105,7 @@ async def exercise(obj, ctx):
 
 
 async def test_calls_into_a_pod_in_memory(stand_in):
-    given = [running(), secret("login", password="hunter22")]
+    given = [running(), SECRET.new("login", stringData={"password": "hunter22"})]
     result = await run_pass(exercise, widget(), given=given, pods={"d*": stand_in})
     assert (result.outcome.error, result.status["note"]) == (None, "exercised")
     assert result.commands[0].args == ["echo", "a b&c=d", "é"]
@@ -114,7 +113,7 @@ async def test_calls_into_a_pod_in_memory(stand_in):
 
 def test_calls_into_a_pod_on_a_cluster(kube, node, start_manager, stand_in):
     node.stand_in(kube.namespace, "db", stand_in)
-    kube.create(secret("login", password="hunter22"))
+    kube.create(SECRET.new("login", stringData={"password": "hunter22"}))
     kube.create(pod())
     start_manager(exercise, namespaces=(kube.namespace,))
     kube.create(widget())
