@@ -1,13 +1,13 @@
 """What the operator allows: where a credential may come from, and where it may be sent."""
 
-import os
 import re
 from dataclasses import dataclass
-from functools import lru_cache
+from typing import Annotated
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import AfterValidator, Field, field_validator
+from pydantic_settings import NoDecode
 
-from kubewright import Model, Terminal
+from kubewright import Model, Settings
 
 _ORIGIN = re.compile(r"https://([a-z0-9.-]+|\[[0-9a-f:]+\])(?::([0-9]{1,5}))?(/.*)?", re.I | re.ASCII)
 
@@ -46,33 +46,46 @@ AZURE_CLOUDS = (
 )
 
 
-class _Listed(Model):
-    base_url: str
-    auth_base_url: str
+def _as_origin(url: str) -> str:
+    found = origin(url)
+    if not found:
+        raise ValueError("must be https, with no user, path or query")
+    return found
+
+
+class Endpoints(Model):
+    base_url: Annotated[str, AfterValidator(_as_origin)]
+    auth_base_url: Annotated[str, AfterValidator(_as_origin)]
     ca_bundle: str | None = None
     environment: str = ""
 
 
-@lru_cache(1)
-def _listed(text: str) -> tuple[Cloud, ...]:
-    try:
-        listed = TypeAdapter(list[_Listed]).validate_json(text)
-    except ValidationError:
-        raise Terminal("AKS_ENDPOINTS must be a JSON list of objects with baseUrl and authBaseUrl") from None
-    found = []
-    for each in listed:
-        base, auth = origin(each.base_url), origin(each.auth_base_url)
-        if not (base and auth):
-            raise Terminal("AKS_ENDPOINTS: each address must be https, with no user, path or query")
-        found.append(Cloud(each.environment, base, auth, each.ca_bundle))
-    return tuple(found)
+class AKSSettings(Settings):
+    aks_credential_namespaces: Annotated[list[str], NoDecode] = []
+    """Namespaces, with commas, whose credentials an AKSClusterConfig in any other may name."""
+    aks_endpoints: list[Endpoints] = []
+    """Addresses allowed besides those of Azure's clouds: a JSON list of objects with `baseUrl` and
+    `authBaseUrl`, and optionally `caBundle` and `environment`."""
+    aks_poll_seconds: float = Field(default=30, gt=0, allow_inf_nan=False)
+    """Between looks at a running operation."""
+    aks_resync_seconds: float = Field(default=300, gt=0, allow_inf_nan=False)
+    """Between comparisons with Azure, and the longest backoff."""
+
+    @field_validator("aks_credential_namespaces", mode="before")
+    @classmethod
+    def _split(cls, value: object) -> object:
+        return value.replace(",", " ").split() if isinstance(value, str) else value
 
 
 def clouds(base_url: str | None = None, auth_base_url: str | None = None) -> list[Cloud]:
     """The allowed pairs that agree with the addresses given."""
+    listed = [
+        Cloud(each.environment, each.base_url, each.auth_base_url, each.ca_bundle)
+        for each in AKSSettings.current().aks_endpoints
+    ]
     return [
         cloud
-        for cloud in (*_listed(os.environ.get("AKS_ENDPOINTS") or "[]"), *AZURE_CLOUDS)
+        for cloud in (*listed, *AZURE_CLOUDS)
         if (not base_url or origin(base_url) == cloud.base_url)
         and (not auth_base_url or origin(auth_base_url) == cloud.auth_base_url)
     ]
@@ -82,22 +95,3 @@ def choose_cloud(environment: str, base_url: str | None, auth_base_url: str | No
     """Each address wins over the credential's `environment`. None if the result is not allowed."""
     named = next((cloud for cloud in clouds() if environment and cloud.name == environment), AZURE_CLOUDS[0])
     return next(iter(clouds(base_url or named.base_url, auth_base_url or named.auth_base_url)), None)
-
-
-def credential_namespaces() -> list[str]:
-    return os.environ.get("AKS_CREDENTIAL_NAMESPACES", "").replace(",", " ").split()
-
-
-def _seconds(name: str, default: float) -> float:
-    text = os.environ.get(name) or str(default)
-    if not re.fullmatch(r"[0-9]*\.?[0-9]+", text) or not float(text):
-        raise Terminal(f"{name} must be a number of seconds above 0")
-    return float(text)
-
-
-def poll_seconds() -> float:
-    return _seconds("AKS_POLL_SECONDS", 30)
-
-
-def resync_seconds() -> float:
-    return _seconds("AKS_RESYNC_SECONDS", 300)

@@ -4,3 +4,4 @@ kind: Kustomization
 resources:
 - manager.yaml
 - metrics_service.yaml
+- settings.yaml

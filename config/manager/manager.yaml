@@ -55,6 +55,9 @@ spec:
         - --metrics-bind-address=:8443
         - --webhook-cert-secret=kubewright-webhook-certificate
         - --webhook-drain=5s
+        envFrom:
+        - configMapRef:
+            name: kubewright-settings
         env:
         - name: POD_NAMESPACE
           valueFrom:

@@ -5,8 +5,7 @@ from apis.aks.v1 import rules
 from apis.aks.v1.aksclusterconfig import AKSClusterConfig
 from controllers.aks.arm import Credential, Place
 from controllers.common.kinds import SECRET
-from controllers.common.rivals import seniority
-from kubewright import Context, Index, Terminal, digest, secret_data
+from kubewright import Context, Index, Terminal, digest, oldest_first, secret_data
 
 BINDING = "kubewright.io/aks-cluster"
 """`created:` or `imported:`, and a digest of where the cluster is. It outranks a spec that has changed."""
@@ -23,12 +22,8 @@ async def validate(config: AKSClusterConfig, ctx: Context) -> None:
         rules.check(config, errors, [pool.name for pool in config.spec.pools] if config.status.phase else ())
     for name in await ctx.lookup(_BY_CLUSTER, place_of(config).name.lower()):
         other = await ctx.get(AKSClusterConfig, name) if name != config.name else None
-        if other and _rank(other) < _rank(config):
+        if other and oldest_first([config, other], prefer=lambda each: each.status.phase)[0] is other:
             raise Terminal(f"spec.clusterName: AKSClusterConfig {name} has it", reason="InvalidSpec")
-
-
-def _rank(config: AKSClusterConfig) -> tuple[bool | str, ...]:
-    return not config.status.phase, *seniority(config)
 
 
 async def read_credential(config: AKSClusterConfig, ctx: Context) -> Credential:

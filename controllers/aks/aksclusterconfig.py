@@ -2,7 +2,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
-from apis.aks import settings
+from apis.aks.settings import AKSSettings
 from apis.aks.v1 import rules
 from apis.aks.v1.aksclusterconfig import AKSClusterConfig
 from controllers.aks import access
@@ -26,7 +26,7 @@ class AKSClusterConfigController(Controller[AKSClusterConfig]):
         await access.validate(config, ctx)
         async with self._lifecycle(config, ctx) as lifecycle:
             await lifecycle.advance()
-        ctx.requeue_after(settings.resync_seconds())
+        ctx.requeue_after(AKSSettings.current().aks_resync_seconds)
 
     async def finalize(self, config: AKSClusterConfig, ctx: Context) -> None:
         if config.status.phase and not ctx.orphaning and not access.is_import(config):

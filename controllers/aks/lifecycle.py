@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NoReturn
 
-from apis.aks import settings
+from apis.aks.settings import AKSSettings
 from apis.aks.v1.aksclusterconfig import AKSClusterConfig, entries
 from controllers.aks import access, address, bodies, plan
 from controllers.aks.arm import Arm, Operation, Refused, describe, is_final
@@ -19,7 +19,8 @@ _FAILED = "the last operation failed: "
 
 
 def _cooldown() -> Cooldown:
-    return Cooldown(settings.poll_seconds() / 3, settings.resync_seconds())
+    settings = AKSSettings.current()
+    return Cooldown(settings.aks_poll_seconds / 3, settings.aks_resync_seconds)
 
 
 @dataclass
@@ -44,7 +45,7 @@ def paced(cooldown: Cooldown, inputs: object) -> Iterator[None]:
         yield
     except Failure as failure:
         if isinstance(failure, Refused) and failure.collided:
-            wait = max(settings.poll_seconds(), failure.retry_after or 0)
+            wait = max(AKSSettings.current().aks_poll_seconds, failure.retry_after or 0)
             raise Waiting(str(failure), retry_after=wait) from None
         raise cooldown.failed(failure, key) from None
 
@@ -85,7 +86,7 @@ class Lifecycle:
         self._sent(await self._arm.delete_cluster(self._place))
 
     def _wait(self, why: str, at_least: float | None = None) -> NoReturn:
-        raise Waiting(why, retry_after=max(settings.poll_seconds(), at_least or 0))
+        raise Waiting(why, retry_after=max(AKSSettings.current().aks_poll_seconds, at_least or 0))
 
     def _sent(self, operation: Operation) -> NoReturn:
         self._memory.operation = operation
@@ -186,7 +187,7 @@ class Lifecycle:
                 with paced(memory.publishing, self._arm.credential):
                     found = address.from_kubeconfigs(await self._arm.kubeconfigs(self._place))
                 memory.publishing.succeeded()
-                memory.published = found, time.monotonic() + settings.resync_seconds()
+                memory.published = found, time.monotonic() + AKSSettings.current().aks_resync_seconds
             await address.publish(self._config, memory.published[0], self._ctx)
 
     async def _converge(self, cluster: Json) -> None:

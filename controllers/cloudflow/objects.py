@@ -1,9 +1,9 @@
 """The objects that an application gets."""
 
-import os
 from collections.abc import Sequence
 
 from apis.cloudflow.names import label_value, pod_name, topic_map_name
+from apis.cloudflow.settings import CloudflowSettings
 from apis.cloudflow.v1alpha1.cloudflowapplication import (
     METRICS_PORT,
     CloudflowApplication,
@@ -139,12 +139,8 @@ def _storage(streamlet: Deployment, claims: Sequence[VolumeMount]) -> tuple[list
     return volumes, mounts
 
 
-def _override(name: str) -> str:
-    return os.environ.get(f"AKKA_RUNNER_{name.upper()}", "")
-
-
-def _amounts(section: str) -> dict[str, str]:
-    return {name: value for name in ("cpu", "memory") if (value := _override(f"{section}_{name}"))}
+def _amounts(cpu: str, memory: str) -> dict[str, str]:
+    return {name: amount for name, amount in (("cpu", cpu), ("memory", memory)) if amount}
 
 
 def _probe(streamlet: Deployment, state: str) -> Json:
@@ -153,7 +149,10 @@ def _probe(streamlet: Deployment, state: str) -> Json:
 
 
 def _container(app: CloudflowApplication, streamlet: Deployment, config: podconfig.PodConfig) -> Json:
-    env = {"JAVA_OPTS": _override("java_opts") or _JAVA_OPTS}
+    settings = CloudflowSettings.current()
+    requests = _amounts(settings.akka_runner_requests_cpu, settings.akka_runner_requests_memory)
+    limits = _amounts(settings.akka_runner_limits_cpu, settings.akka_runner_limits_memory)
+    env = {"JAVA_OPTS": settings.akka_runner_java_opts or _JAVA_OPTS}
     if "prometheus" in app.spec.agent_paths:
         env["PROMETHEUS_JMX_AGENT_PORT"] = str(METRICS_PORT)
     served = [streamlet.endpoint.port] if streamlet.endpoint else []
@@ -168,8 +167,8 @@ def _container(app: CloudflowApplication, streamlet: Deployment, config: podconf
         "ports": [*ports, *config.ports, metrics],
         "env": [{"name": name, "value": value or None} for name, value in (env | config.env).items()],
         "resources": {
-            "requests": {"cpu": "100m", "memory": "128M"} | _amounts("requests") | config.requests,
-            "limits": _amounts("limits") | config.limits or None,
+            "requests": requests | config.requests,
+            "limits": limits | config.limits or None,
         },
         "livenessProbe": _probe(streamlet, "live"),
         "readinessProbe": _probe(streamlet, "ready"),

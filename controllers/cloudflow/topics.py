@@ -1,11 +1,11 @@
 """From a port mapping to the topic that it needs, and the connection to make it with."""
 
 import asyncio
-import os
 import re
 from dataclasses import dataclass, field
 
 from apis.cloudflow.names import check_topic_name
+from apis.cloudflow.settings import CloudflowSettings
 from apis.cloudflow.v1alpha1.cloudflowapplication import Deployment
 from controllers.cloudflow import hocon
 from controllers.cloudflow.settings import Settings
@@ -45,7 +45,7 @@ class Topic:
 
 
 def operator_namespace() -> str:
-    return os.environ.get("POD_NAMESPACE") or "cloudflow"
+    return CloudflowSettings.current().pod_namespace
 
 
 def read_connection(source: Settings) -> Connection:

@@ -1,9 +1,9 @@
 """Labels and pod settings that several kinds share."""
 
-import os
 from collections.abc import Mapping
 from typing import Any
 
+from apis.settings import CommonSettings
 from kubewright import Json, Resource
 
 CONTAINER_SECURITY = {
@@ -23,7 +23,7 @@ def owner_labels(owner: Resource[Any, Any], prefix: str) -> dict[str, str]:
 
 
 def service_host(service: str, namespace: str) -> str:
-    return f"{service}.{namespace}.svc.{os.environ.get('CLUSTER_DOMAIN') or 'cluster.local'}"
+    return f"{service}.{namespace}.svc.{CommonSettings.current().cluster_domain}"
 
 
 def pod_settings(account: str, user: int | None, nodes: Mapping[str, str] | None, placement: Json) -> Json:

@@ -1,7 +1,7 @@
 """What the agent needs from the user."""
 
-from apis.common.images import default_image
 from apis.instanceha.v1beta1.instanceha import InstanceHa
+from apis.settings import CommonSettings
 from controllers.common.kinds import CONFIG_MAP, SECRET
 from controllers.common.tls import bundle_hash, certificate_secret, hash_keys
 from kubewright import Context, Terminal, Waiting
@@ -50,4 +50,4 @@ async def image(ha: InstanceHa, ctx: Context) -> str:
     chosen = (
         (await ctx.get(CONFIG_MAP, "infra-instanceha-config") or {}).get("data", {}).get("instanceha-image")
     )
-    return chosen or default_image("RELATED_IMAGE_INSTANCE_HA_IMAGE_URL_DEFAULT", "openstack-openstackclient")
+    return chosen or CommonSettings.current().instanceha_image

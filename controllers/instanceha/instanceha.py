@@ -4,11 +4,10 @@ from controllers.common.conditions import step
 from controllers.common.kinds import ATTACHMENT, CONFIG_MAP, DEPLOYMENT, POD, SCC, SECRET, SERVICE
 from controllers.common.nodesets import NODE_SET
 from controllers.common.rbac import RBAC_CONDITIONS, RBAC_KINDS, apply_rbac
-from controllers.common.rivals import seniority
 from controllers.common.topology import TopologyUser, use_topology
 from controllers.instanceha import inputs, networks, objects
 from controllers.instanceha.keys import keep_heartbeat_keys
-from kubewright import Context, Json, Keep, Permission, Terminal, Waiting, digest
+from kubewright import Context, Json, Keep, Permission, Terminal, Waiting, digest, oldest_first
 
 HOME = "instanceha.openstack.org/home-namespace"
 """Where the object was made. A backup keeps it, and so a copy in another namespace knows that it is one."""
@@ -78,7 +77,7 @@ async def _refuse_second_agent(ha: InstanceHa, ctx: Context) -> None:
         each for each in await ctx.list(InstanceHa) if each.spec.open_stack_cloud == ha.spec.open_stack_cloud
     ]
     deployed = [each for each in same if await own_child(each, ctx, DEPLOYMENT, each.name)]
-    first = min(deployed or same or [ha], key=seniority)
+    first = oldest_first(deployed or same or [ha])[0]
     if first.name != ha.name:
         raise Terminal(f"InstanceHa {first.name} already guards {ha.spec.open_stack_cloud}")
 

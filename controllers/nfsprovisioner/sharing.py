@@ -7,7 +7,6 @@ from typing import Any
 from apis.nfsprovisioner.v1alpha1.nfsprovisioner import NFSProvisioner
 from apis.nfsprovisioner.v1alpha1.rules import clash
 from controllers.common.kinds import DEPLOYMENT, STORAGE_CLASS
-from controllers.common.rivals import seniority
 from controllers.nfsprovisioner import objects
 from controllers.nfsprovisioner.objects import PROVISIONER_FLAG, SERVER
 from kubewright import (
@@ -19,6 +18,7 @@ from kubewright import (
     is_child_of,
     is_unclaimed,
     kind_of,
+    oldest_first,
 )
 
 FIRST_PROVISIONER = "example.com/nfs"
@@ -30,11 +30,11 @@ async def contest(nfs: NFSProvisioner, ctx: Context) -> tuple[set[str], str | No
     by_class: dict[str, NFSProvisioner] = {}
     defeat = None
     everyone = await ctx.list(NFSProvisioner, namespace=ALL_NAMESPACES)
-    for each in sorted(everyone, key=seniority):
+    for each in oldest_first(everyone):
         rivals = [
             older for older in (by_namespace.get(each.namespace), by_class.get(each.spec.class_name)) if older
         ]
-        found = clash(each, min(rivals, key=seniority)) if rivals else None
+        found = clash(each, oldest_first(rivals)[0]) if rivals else None
         if not found:
             by_namespace[each.namespace] = by_class[each.spec.class_name] = each
         elif each.metadata.uid == nfs.metadata.uid:

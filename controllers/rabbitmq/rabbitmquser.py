@@ -14,7 +14,6 @@ from apis.rabbitmq.v1beta1.rules import LONGEST_USERNAME, check_broker_name
 from controllers.common.conditions import Deleting
 from controllers.common.kinds import SECRET
 from controllers.common.pods import owner_labels
-from controllers.common.rivals import seniority
 from controllers.common.secrets import BACKUP_LABELS, complete_secret, text_of
 from controllers.rabbitmq.credentials import password_of
 from controllers.rabbitmq.dependant import (
@@ -26,7 +25,7 @@ from controllers.rabbitmq.dependant import (
 )
 from controllers.rabbitmq.holds import ORPHANED_LABEL, user_finalizer
 from controllers.rabbitmq.management import Broker
-from kubewright import Context, Json, Keep, Terminal, Waiting, check_label_value
+from kubewright import Context, Json, Keep, Terminal, Waiting, check_label_value, oldest_first
 
 
 class RabbitMQUserController(BrokerController[RabbitMQUser]):
@@ -116,7 +115,7 @@ async def _namesakes(user: RabbitMQUser, ctx: Context, *, live: bool = False) ->
 async def _password(user: RabbitMQUser, namesakes: list[RabbitMQUser], ctx: Context) -> str:
     """The password of the senior namesake that has one: a supplied one first, and then the oldest."""
     password = senior = ""
-    for each in sorted([user, *namesakes], key=lambda each: (not each.spec.secret, seniority(each))):
+    for each in oldest_first([user, *namesakes], prefer=lambda each: each.spec.secret):
         secret = await ctx.get(SECRET, each.spec.secret or each.generated_secret)
         usable = each is user or not (each.metadata.deletion_timestamp and each.spec.secret)
         if secret and usable and secret.get("data", {}).get(each.keys.password):

@@ -1,7 +1,6 @@
 """What clients read: annotations on the ConfigMap `config`, and the same as the Secret `whisk-config`."""
 
-import os
-
+from apis.whisk.settings import WhiskSettings
 from controllers.common.kinds import CONFIG_MAP
 from controllers.whisk import credentials, objects
 from controllers.whisk.components import COMPONENTS
@@ -33,7 +32,7 @@ async def publish(site: Site, ctx: Context) -> None:
     _reveal(ctx, site.published)
     await ctx.apply(objects.secret(MIRROR, site.published))
     config, _ = await provide(site.whisk, ctx, CONFIG_MAP.new(CONFIG), as_a_start=True)
-    withheld = WITH_PASSWORDS if os.environ.get("WHISK_PUBLISH_PASSWORDS", "").lower() == "false" else ()
+    withheld = () if WhiskSettings.current().whisk_publish_passwords else WITH_PASSWORDS
     await _annotate(ctx, config, {key: value for key, value in site.published.items() if key not in withheld})
 
 

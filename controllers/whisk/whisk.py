@@ -4,13 +4,12 @@ from apis.whisk.v1 import rules
 from apis.whisk.v1.whisk import Whisk
 from controllers.common import kinds
 from controllers.common.rbac import RBAC_KINDS
-from controllers.common.rivals import seniority
 from controllers.whisk import credentials, images, publishing, runtimes, status, steps
 from controllers.whisk.components import COMPONENTS, openwhisk, quota
 from controllers.whisk.detection import detect
 from controllers.whisk.kinds import CLUSTER_ISSUER, INGRESS, INGRESS_CLASS, MIDDLEWARE, OLD_MIDDLEWARE, ROUTE
 from controllers.whisk.site import Component, Site
-from kubewright import Context, Controller, Permission, Report, Waiting
+from kubewright import Context, Controller, Permission, Report, Waiting, oldest_first
 
 _UPSTREAM_FINALIZER = "kopf.zalando.org/KopfFinalizerMarker"
 
@@ -96,5 +95,5 @@ async def _validate(whisk: Whisk, ctx: Context) -> None:
 async def _rival(whisk: Whisk, ctx: Context) -> Whisk | None:
     """Names are fixed, so a namespace belongs to the Whisk that is deployed there, or else to the oldest."""
     everyone = [whisk, *await ctx.list(Whisk)]
-    first = min(everyone, key=lambda each: (each.status.detected is None, seniority(each)))
+    first = oldest_first(everyone, prefer=lambda each: each.status.detected is not None)[0]
     return None if first.name == whisk.name else first

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from ipaddress import IPv4Address, IPv4Interface, IPv4Network
 
 from apis.aks import settings
+from apis.aks.settings import AKSSettings
 from apis.aks.v1.aksclusterconfig import AKSClusterConfig, AKSClusterConfigSpec, NodePool, entries, items
 from kubewright import FieldErrors, Json, check_dns_label, check_dns_subdomain
 
@@ -99,7 +100,7 @@ def check_access(config: AKSClusterConfig, errors: FieldErrors) -> None:
         errors.required(field)
     elif problem := check_dns_label(namespace) or check_dns_subdomain(name):
         errors.invalid(field, f"must be name or namespace:name; each {problem}")
-    elif namespace not in (config.namespace, *settings.credential_namespaces()):
+    elif namespace not in (config.namespace, *AKSSettings.current().aks_credential_namespaces):
         errors.forbidden(field, f"namespace {namespace} is not in the manager's AKS_CREDENTIAL_NAMESPACES")
     unlisted = "is not allowed: it belongs to no Azure cloud, and is not in the manager's AKS_ENDPOINTS"
     by_base, by_auth = settings.clouds(spec.base_url), settings.clouds(None, spec.auth_base_url)

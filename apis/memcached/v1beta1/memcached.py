@@ -3,13 +3,13 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from apis.common.conditions import READY_COLUMNS, Condition
-from apis.common.images import default_image
 from apis.common.types import Resources, ServiceTLS, TopologyRef
+from apis.settings import CommonSettings
 from kubewright import Int32, Int64, Model, Required, Resource, omitempty
 
 
 def memcached_image() -> str:
-    return default_image("RELATED_IMAGE_INFRA_MEMCACHED_IMAGE_URL_DEFAULT", "openstack-memcached")
+    return CommonSettings.current().memcached_image
 
 
 class ClientCertificate(Model):

@@ -1,10 +1,10 @@
 from typing import Literal
 
 from apis.common.conditions import READY_COLUMNS, Condition
-from apis.common.images import default_image
 from apis.common.services import ServiceMetadata, ServiceSettings
 from apis.common.types import TopologyRef
 from apis.network.v1beta1.types import API_VERSION
+from apis.settings import CommonSettings
 from kubewright import Int32, Int64, Model, Resource, omitempty
 
 OptionKey = Literal[
@@ -76,8 +76,6 @@ class DNSMasq(Resource[DNSMasqSpec, DNSMasqStatus], api_version=API_VERSION, col
 
     def fill_defaults(self) -> None:
         spec = self.spec
-        spec.container_image = spec.container_image or default_image(
-            "RELATED_IMAGE_INFRA_DNSMASQ_IMAGE_URL_DEFAULT", "openstack-neutron-server"
-        )
+        spec.container_image = spec.container_image or CommonSettings.current().dnsmasq_image
         if all(option.key != "local" for option in spec.options):
             spec.options.append(Option(key="local", values=[f"/{self.namespace}.svc/"]))

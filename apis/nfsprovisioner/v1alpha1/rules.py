@@ -1,13 +1,12 @@
 """What a valid NFSProvisioner is. Admission and the controller both ask."""
 
-import os
 import re
 from pathlib import PurePosixPath
 
+from apis.nfsprovisioner.settings import NFSSettings
 from apis.nfsprovisioner.v1alpha1.nfsprovisioner import NFSProvisioner, NFSProvisionerSpec
 from kubewright import FieldErrors, Quantity, check_dns_subdomain, check_label_key, check_label_value
 
-HOST_PATHS_VARIABLE = "NFS_ALLOWED_HOST_PATHS"
 _PULL_POLICIES = ("Always", "IfNotPresent", "Never")
 _SEGMENT = r"[a-z0-9]++(?:(?:\.|__?|-++)[a-z0-9]++)*+"
 _IMAGE = re.compile(
@@ -64,7 +63,7 @@ def check(nfs: NFSProvisioner, errors: FieldErrors) -> None:
 def _check_host_path(path: PurePosixPath) -> str | None:
     if not path.is_absolute() or ".." in path.parts or len(path.parts) == 1:
         return "must be an absolute path below the root, with no '..'"
-    allowed = [folder for folder in os.environ.get(HOST_PATHS_VARIABLE, "").split(":") if folder]
+    allowed = NFSSettings.current().nfs_allowed_host_paths
     if allowed and not any(path.is_relative_to(folder) for folder in allowed):
         return f"must be in one of {', '.join(allowed)}"
     return None

@@ -3,10 +3,10 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from apis.common.conditions import STATUS_COLUMNS, Condition
-from apis.common.images import default_image
 from apis.common.placement import Affinity, Toleration
 from apis.common.types import Resources, TopologyRef
 from apis.rabbitmq.v1beta1.services import ClientService, IgnoredService, PodService
+from apis.settings import CommonSettings
 from kubewright import AtomicList, AtomicMap, Int32, Int64, Kind, Model, Quantity, Resource, omitempty
 
 DEFAULT_VERSION = "4.2"
@@ -16,7 +16,7 @@ Flag = Literal["True", "False", ""]
 
 
 def rabbitmq_image() -> str:
-    return default_image("RELATED_IMAGE_RABBITMQ_IMAGE_URL_DEFAULT", "openstack-rabbitmq")
+    return CommonSettings.current().rabbitmq_image
 
 
 def default_user_secret(cluster: str) -> str:

@@ -1,13 +1,13 @@
 from typing import Annotated, Literal
 
 from apis.common.conditions import STATUS_COLUMNS, Condition
-from apis.common.images import default_image
 from apis.common.types import Resources, ServiceTLS, TopologyRef
+from apis.settings import CommonSettings
 from kubewright import AtomicList, Int32, Int64, Model, Resource, omitempty
 
 
 def redis_image() -> str:
-    return default_image("RELATED_IMAGE_INFRA_REDIS_IMAGE_URL_DEFAULT", "openstack-redis")
+    return CommonSettings.current().redis_image
 
 
 class RedisSpec(Model):

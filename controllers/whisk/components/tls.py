@@ -4,7 +4,7 @@ from apis.whisk.v1.whisk import Whisk
 from controllers.whisk.kinds import CLUSTER_ISSUER
 from controllers.whisk.routing import ISSUER
 from controllers.whisk.site import Component, Published, Site
-from kubewright import ALL_NAMESPACES, Context, Json, Keep
+from kubewright import ALL_NAMESPACES, Context, Json, Keep, oldest_first
 
 _MADE_HERE = "whisks.nuvolaris.org/shared"
 
@@ -25,7 +25,7 @@ async def deploy(site: Site, ctx: Context) -> Published:
     if not existing or _MADE_HERE in existing["metadata"].get("annotations", ()):
         everyone = await ctx.list(Whisk, namespace=ALL_NAMESPACES)
         users = [site.whisk, *(each for each in everyone if each.status.states.get("tls", "off") != "off")]
-        oldest = min(users, key=lambda each: (str(each.metadata.creation_timestamp), each.namespace))
+        oldest = oldest_first(users)[0]
         await ctx.apply(_issuer(site), keep=Keep.SHARED, once=oldest.namespace != site.namespace)
     return {}
 
