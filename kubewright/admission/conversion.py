@@ -13,12 +13,12 @@ import structlog
 from pydantic import ValidationError
 
 from kubewright.guard import describe_error, guarded, text_of
-from kubewright.model.base import Json, Model
+from kubewright.model.base import Json
 from kubewright.model.errors import InputError, field_errors
 from kubewright.model.lenient import parse_leniently
-from kubewright.model.markers import PreserveUnknown
 from kubewright.model.merge import MISSING, fit
 from kubewright.model.objects import kind_of, parse, type_argument
+from kubewright.model.pruning import prune
 from kubewright.model.resource import Resource
 from kubewright.text.redaction import LOG_SCOPE, Redactor
 
@@ -91,26 +91,13 @@ def _once(obj: Json, conversion: Conversion[Any, Any], to_hub: bool) -> Json:
     source, target = (conversion.spoke, conversion.hub) if to_hub else (conversion.hub, conversion.spoke)
     given, result = (parse_leniently(model, orjson.loads(orjson.dumps(obj))) for model in (source, target))
     (conversion.to_hub if to_hub else conversion.from_hub)(given, result)
-    _prune(result)
+    prune(result)  # so that what the server would drop counts as lost
     converted: Json = result.to_json()
     marks = {key: converted["metadata"].get(key) for key in ("labels", "annotations")}
     metadata = {key: value for key, value in (obj["metadata"] | marks).items() if value is not None}
     return {key: value for key, value in converted.items() if value != {} or key in obj} | {
         "metadata": metadata
     }
-
-
-def _prune(value: Any) -> None:
-    """Drop what the server would prune, so that it counts as lost."""
-    if isinstance(value, Model):
-        if PreserveUnknown not in value.__markers__:
-            value.__pydantic_extra__ = {}
-        for name, field in type(value).model_fields.items():
-            if PreserveUnknown not in field.metadata:
-                _prune(getattr(value, name))
-    elif isinstance(value, list | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            _prune(item)
 
 
 @contextmanager

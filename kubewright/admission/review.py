@@ -19,7 +19,7 @@ from kubewright.guard import describe_error, guarded, text_of
 from kubewright.model.base import Json
 from kubewright.model.errors import Cause, field_errors
 from kubewright.model.kinds import Kind
-from kubewright.model.lenient import parse_leniently
+from kubewright.model.lenient import is_valid, parse_leniently
 from kubewright.model.merge import fit
 from kubewright.model.objects import parse, to_json
 from kubewright.text.redaction import LOG_SCOPE, Redactor
@@ -104,7 +104,7 @@ class Reviewer:
         try:
             await self._webhook.default(obj, self._old(request), review)
         except (TypeError, AttributeError, ValueError):
-            if self._fits(raw):
+            if is_valid(self._form, raw):
                 raise
             return {}  # it tripped over a fault that the schema check is about to report
         if (after := to_json(obj)) == before:
@@ -115,13 +115,6 @@ class Reviewer:
             if patch
             else {}
         )
-
-    def _fits(self, raw: Json) -> bool:
-        try:
-            parse(self._form, raw)
-        except ValidationError:
-            return False
-        return True
 
     async def _validate(self, request: Json, review: Review, redactor: Redactor) -> Json:
         if not (raw := request.get("object")):

@@ -15,7 +15,7 @@ from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 from kubewright.codegen.tree import Tree
 from kubewright.model.base import Json
 from kubewright.model.errors import InputError, field_errors
-from kubewright.model.kinds import BUILT_IN_GROUPS
+from kubewright.model.kinds import built_in_group, short_group
 from kubewright.project.file import Entry, ProjectFile, read_project_file
 from kubewright.text import yamlio
 
@@ -76,20 +76,17 @@ class Entries:
 
     def add_foreign(self, identity: Identity, *, external: bool) -> Any:
         """An entry for a kind that the project does not define."""
-        built_in = BUILT_IN_GROUPS.get(identity.kind)
-        if not external and built_in is not None and identity.group in (built_in, _short(built_in)):
+        built_in = built_in_group(identity.kind, identity.group or "core", identity.version)
+        if not external and built_in is not None:
             domain = "k8s.io" if built_in.endswith(".k8s.io") else ""
-            return self.add(Identity(_short(built_in), identity.version, identity.kind, domain), core=True)
+            core = Identity(short_group(built_in), identity.version, identity.kind, domain)
+            return self.add(core, core=True)
         if not external:
             raise InputError(
                 f"PROJECT has no {identity.kind} {identity.version} in group {identity.group!r}; make it "
                 "with `kubewright create api`, or pass --external-api-domain if somebody else defines it"
             )
         return self.add(identity, external=True)
-
-
-def _short(group: str) -> str:
-    return group.removesuffix(".k8s.io") or "core"
 
 
 def quoted(value: Any) -> Any:

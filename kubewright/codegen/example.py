@@ -27,6 +27,7 @@ _FORMATTED = {
     "cidr": "192.0.2.0/24",
     "uri": "https://example.com",
 }
+_TOWARDS_A_POD = ("spec", "template")
 
 
 def example(schema: Json) -> Any:
@@ -43,11 +44,35 @@ def example(schema: Json) -> Any:
             return False
         case "array":
             return [example(schema["items"])] * schema.get("minItems", 0)
-    return {
+    return _object(schema)
+
+
+def _object(schema: Json) -> Json:
+    fields = schema.get("properties", {})
+    value = {
         name: example(field)
-        for name, field in schema.get("properties", {}).items()
-        if name in schema.get("required", ()) or isinstance(field.get("default"), str | int)
+        for name, field in fields.items()
+        if name in schema.get("required", ())
+        or (isinstance(field.get("default"), str | int) and field["default"] != "")
+        or (name in _TOWARDS_A_POD and _leads_to_a_pod(field))
     }
+    # The schema admits a template without a container, but no child could be made from it.
+    if _is_pod_spec(schema):
+        value["containers"] = [{"name": "main", "image": "busybox:1.37"}]
+    if "backoffLimit" in fields and _leads_to_a_pod(fields.get("template", {})):
+        value["template"].get("spec", {})["restartPolicy"] = "Never"  # a Job refuses the default
+    return value
+
+
+def _is_pod_spec(schema: Json) -> bool:
+    return {"containers", "restartPolicy", "volumes"}.issubset(schema.get("properties", ()))
+
+
+def _leads_to_a_pod(schema: Json) -> bool:
+    fields = schema.get("properties", {})
+    return _is_pod_spec(schema) or any(
+        _leads_to_a_pod(fields[name]) for name in _TOWARDS_A_POD if name in fields
+    )
 
 
 def _text(schema: Json) -> str:

@@ -13,7 +13,7 @@ from kubewright.codegen.source import class_name, create_module, module_file, pa
 from kubewright.codegen.tree import Tree
 from kubewright.controller.reporting import has_standard_conditions
 from kubewright.model.base import Json
-from kubewright.model.kinds import BUILT_IN_GROUPS
+from kubewright.model.kinds import built_in_group
 from kubewright.project.file import Entry, identifier
 from kubewright.project.loader import Loader, Missing, model_module, module_path
 from kubewright.project.registry import Project, Registration
@@ -120,11 +120,10 @@ class Scaffolder:
                 "has_message": bool(message and message.annotation is str),
                 "has_conditions": has_standard_conditions(sections["status"]),
             }
-        built_in = entry.version.capitalize() + entry.kind
-        known = BUILT_IN_GROUPS.get(entry.kind) == entry.api_group and _is_built_in_model(built_in)
+        built_in = _built_in_model(entry)
         return values | {
-            "cls": built_in if known else "Json",
-            "module": "kubernetes.client" if known else "kubewright",
+            "cls": built_in or "Json",
+            "module": "kubernetes.client" if built_in else "kubewright",
         }
 
     def _controller(self, missing: Missing) -> Json:
@@ -156,5 +155,10 @@ class Scaffolder:
         return sides
 
 
-def _is_built_in_model(name: str) -> bool:
-    return hasattr(importlib.import_module("kubernetes.client"), name)
+def _built_in_model(entry: Entry) -> str | None:
+    """The name of the entry's class in the `kubernetes` package, if it has one."""
+    if built_in_group(entry.kind, entry.api_group or "core", entry.version) != entry.api_group:
+        return None
+    package = importlib.import_module("kubernetes.client")
+    name, group = entry.version.capitalize() + entry.kind, entry.api_group.partition(".")[0] or "core"
+    return next((each for each in (group.capitalize() + name, name) if hasattr(package, each)), None)

@@ -4,6 +4,7 @@ It walks the annotations itself: pydantic's JSON Schema uses references, unions 
 CRD API refuses, or drops without a word.
 """
 
+import importlib
 import re
 from collections.abc import Iterable
 from dataclasses import asdict
@@ -15,17 +16,17 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from pydantic import BaseModel, PydanticUserError, TypeAdapter
 from pydantic.fields import FieldInfo
 
+from kubewright.codegen.built_in import INT_OR_STRING, PRESERVE, built_in_schema
 from kubewright.codegen.docstrings import field_docstrings, reflow
 from kubewright.model.base import Json, Model, OmitEmpty, camel_case
+from kubewright.model.built_in.fields import is_built_in
 from kubewright.model.constraints import flatten
 from kubewright.model.errors import InputError
-from kubewright.model.markers import Required, Rule, Schema
+from kubewright.model.markers import Overrides, Required, Rule, Schema
 from kubewright.model.meta import ObjectMeta
 from kubewright.model.resource import Absent, Resource, unset_section
 from kubewright.model.scalars import QUANTITY_PATTERN, Quantity
 
-PRESERVE = "x-kubernetes-preserve-unknown-fields"
-INT_OR_STRING: Json = {"anyOf": [{"type": "integer"}, {"type": "string"}], "x-kubernetes-int-or-string": True}
 LEAVES: dict[Any, Json] = {
     str: {"type": "string"},
     bool: {"type": "boolean"},
@@ -68,6 +69,8 @@ class _Compiler:
     def __init__(self) -> None:
         self.problems: list[str] = []
         self._open: list[type] = []
+        self._patches: dict[str, Json] = {}
+        """Those of the `Overrides` on the fields that lead to the present one."""
 
     def schema(self, annotation: Any, path: str, markers: Iterable[Any] = ()) -> Json:
         origin, arguments = get_origin(annotation), get_args(annotation)
@@ -77,7 +80,9 @@ class _Compiler:
         if origin in (Union, UnionType) and len(members) == 1:
             return self.schema(members[0], path, markers)
         markers = list(flatten(markers))
+        outer = self._patches
         try:
+            self._patches = outer | _patches_in(markers)
             typed = any(isinstance(m, Schema) and m.keywords.get("format") == "duration" for m in markers)
             schema = dict(LEAVES[str]) if typed else self._bare(annotation, path)
             for marker in markers:
@@ -86,6 +91,8 @@ class _Compiler:
         except _Unfit as error:
             self.problems.append(f"{path}: {error}")
             return {}
+        finally:
+            self._patches = outer
         return schema
 
     def _bare(self, annotation: Any, path: str) -> Json:
@@ -116,34 +123,35 @@ class _Compiler:
         raise _Unfit(f"a CRD has no type for {name}; {advice}")
 
     def _object(self, model: type[BaseModel], path: str) -> Json:
-        if model is ObjectMeta:
-            return {"type": "object"}
+        if is_built_in(model):
+            return built_in_schema(model, self._patches)
+        if model is ObjectMeta and len(self._open) == 1 and path == f"{self._open[0].__name__}.metadata":
+            return {"type": "object"}  # the API server knows an object's own metadata, and no other
         if model in self._open:
             raise _Unfit(f"{model.__name__} contains itself, which a CRD cannot express; use dict[str, Any]")
-        if not issubclass(model, Model) and not model.__module__.startswith("kubernetes."):
+        if not issubclass(model, Model):
             raise _Unfit(f"{model.__name__} must be a kubewright.Model, which keeps unknown fields")
         try:
             model.model_rebuild()
         except (NameError, PydanticUserError) as error:
             raise _Unfit(str(error).splitlines()[0]) from None
         self._open.append(model)
-        ours = issubclass(model, Model)
-        texts = field_docstrings(model) if ours else {}
-        schema: Json = {"description": reflow(model.__doc__)} if ours and model.__doc__ else {}
+        texts = field_docstrings(model)
+        schema: Json = {"description": reflow(model.__doc__)} if model.__doc__ else {}
         properties, required = {}, []
         for name, field in model.model_fields.items():
             wire = field.serialization_alias or name
             if wire in properties:
                 self.problems.append(f"{path}.{name}: another field is also called {wire!r} on the wire")
             if field.annotation is not Absent:
-                text = texts.get(name) or (field.description if ours else None)
+                text = texts.get(name) or field.description
                 properties[wire] = self._field(field, f"{path}.{name}", text)
                 required += [wire] * (field.is_required() or Required in field.metadata)
         self._open.pop()
         schema |= {"type": "object"} | {
             k: v for k, v in (("required", required), ("properties", properties)) if v
         }
-        for marker in getattr(model, "__markers__", ()):
+        for marker in model.__markers__:
             _mark(schema, marker)
         return schema
 
@@ -157,6 +165,17 @@ class _Compiler:
         if (default := field.get_default(call_default_factory=True)) is not None:
             schema.setdefault("default", _on_the_wire(default, field))
         return schema
+
+
+def _patches_in(markers: list[Any]) -> dict[str, Json]:
+    patches: dict[str, Json] = {}
+    for marker in markers:
+        if isinstance(marker, Overrides):
+            patches |= marker.patches
+    for name in patches:
+        if not is_built_in(getattr(importlib.import_module("kubernetes.client"), name, None)):
+            raise _Unfit(f"Overrides: {name} is not a model of the kubernetes package")
+    return patches
 
 
 def _on_the_wire(default: Any, field: FieldInfo) -> Any:

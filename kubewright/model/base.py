@@ -6,6 +6,9 @@ from typing import Any, ClassVar, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from kubewright.model.built_in.embedding import embed
+from kubewright.model.built_in.fields import is_built_in
+from kubewright.model.built_in.writing import write
 from kubewright.model.constraints import match_the_server
 from kubewright.model.markers import Nullable, Rule, Schema
 
@@ -29,6 +32,8 @@ class OmitEmpty:
             self._empty = self._make()
         if isinstance(value, Model) and isinstance(self._empty, Model):
             return vars(value) == vars(self._empty) and not value.model_extra
+        if is_built_in(type(value)):  # its own `==` does not see unknown fields
+            return bool(value == self._empty) and not write(value).keys() - write(self._empty).keys()
         return bool(value == self._empty)
 
 
@@ -64,6 +69,7 @@ class Model(BaseModel):
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
         for field in cls.__pydantic_fields__.values():
             match_the_server(field)
+            embed(field)
 
     def __setattr__(self, name: str, value: Any) -> None:
         # Unknown fields are kept when they come from the wire; in an assignment they are a typo.

@@ -14,7 +14,7 @@ _IRREGULAR = {
 
 
 def pluralize(kind: str) -> str:
-    """kubebuilder's default plural, for all but rare irregular words."""
+    """The default plural. It names CRDs that are in use, so it must never change."""
     word = kind.lower()
     if word in _IRREGULAR:
         return _IRREGULAR[word]
@@ -69,7 +69,40 @@ def _by_kind(table: dict[str, str]) -> dict[str, str]:
 
 _NAMESPACED_GROUPS = _by_kind(_NAMESPACED)
 BUILT_IN_GROUPS = _NAMESPACED_GROUPS | _by_kind(_CLUSTER_SCOPED)
-"""The group of each built-in kind, by the kind's name."""
+"""The group of each built-in kind that the local control plane serves, by the kind's name."""
+
+_OTHER_KINDS = {
+    # A second kind of the same name.
+    ("events.k8s.io", "Event"): True,
+    # What a subresource takes.
+    ("authentication.k8s.io", "TokenRequest"): True,
+    ("autoscaling", "Scale"): True,
+    ("policy", "Eviction"): True,
+    # Newer than the local control plane.
+    ("lifecycle.k8s.io", "Eviction"): True,
+    ("lifecycle.k8s.io", "EvictionRequest"): True,
+    ("resource.k8s.io", "ResourcePoolStatusRequest"): False,
+    ("scheduling.k8s.io", "CompositePodGroup"): True,
+    ("scheduling.k8s.io", "PodGroup"): True,
+    ("scheduling.k8s.io", "Workload"): True,
+}
+_IS_NAMESPACED = {(group, name): name in _NAMESPACED_GROUPS for name, group in BUILT_IN_GROUPS.items()}
+_IS_NAMESPACED |= _OTHER_KINDS
+
+
+def built_in_group(name: str, group: str, version: str) -> str | None:
+    """The API group of a built-in kind, or None. `group` may be short, as `events` and `core`, or empty."""
+    groups = [each for each, kind in _IS_NAMESPACED if kind == name]
+    if group:
+        groups = [each for each in groups if group in (each, short_group(each), each.partition(".")[0])]
+    elif name == "Eviction" and version != "v1":  # the package tells these two apart by version alone
+        groups.remove("policy")
+    return groups[0] if groups else None
+
+
+def short_group(group: str) -> str:
+    """A built-in group as PROJECT has it."""
+    return group.removesuffix(".k8s.io") or "core"
 
 
 @dataclass(frozen=True)
@@ -77,7 +110,7 @@ class Kind:
     """A kind that has no model; its objects are dicts.
 
     Built-in kinds need only `api_version` and `name`. Others are taken to be namespaced, with
-    kubebuilder's default plural, unless told otherwise.
+    the regular plural, unless told otherwise.
     """
 
     api_version: str
@@ -88,8 +121,8 @@ class Kind:
     def __post_init__(self) -> None:
         if not self.plural:
             object.__setattr__(self, "plural", pluralize(self.name))
-        if BUILT_IN_GROUPS.get(self.name) == self.group:
-            object.__setattr__(self, "namespaced", self.name in _NAMESPACED_GROUPS)
+        if (self.group, self.name) in _IS_NAMESPACED:
+            object.__setattr__(self, "namespaced", _IS_NAMESPACED[self.group, self.name])
 
     def new(
         self,

@@ -7,16 +7,35 @@ from typing import Annotated, Any, Union, get_args, get_origin
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from kubewright.model.base import Json, Model
+from kubewright.model.built_in.fields import is_built_in
+from kubewright.model.built_in.reading import read, read_leniently
 from kubewright.model.objects import KindLike, parse
 
 
 def parse_leniently(form: KindLike, data: Json) -> Any:
     """Like `parse`, but a missing required field reads as None, and a bad value stays as it is."""
+    if is_built_in(form):
+        try:
+            return form.model_validate(data, extra="ignore")
+        except ValidationError:
+            return read_leniently(form, data)
     try:
         return parse(form, data)
     except ValidationError:
         assert isinstance(form, type)
         return _construct(form, data)
+
+
+def is_valid(form: KindLike, data: Json) -> bool:
+    """Whether `parse_leniently` had nothing to pass over."""
+    try:
+        if is_built_in(form):
+            read(form, data)
+        else:
+            parse(form, data)
+    except ValidationError:
+        return False
+    return True
 
 
 def _construct(model: type[BaseModel], data: Json) -> BaseModel:
@@ -38,6 +57,8 @@ def _construct(model: type[BaseModel], data: Json) -> BaseModel:
 
 def _read(annotation: Any, value: Any) -> Any:
     origin, arguments = get_origin(annotation), get_args(annotation)
+    if is_built_in(annotation):
+        return read_leniently(annotation, value)
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         return parse_leniently(annotation, value) if isinstance(value, dict) else value
     if isinstance(value, dict | list):

@@ -25,6 +25,16 @@ class ListMap(Schema):
         super().__init__({"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": list(keys)})
 
 
+class Overrides:
+    """Changes the schemas of the built-in models in a field: a JSON merge patch for each, by class name."""
+
+    def __init__(self, **patches: dict[str, Any]) -> None:
+        self.patches = patches
+
+    def __repr__(self) -> str:
+        return f"Overrides(**{self.patches!r})"
+
+
 @dataclass(frozen=True)
 class Rule:
     """A CEL rule that the API server enforces."""

@@ -4,10 +4,13 @@ import re
 from functools import cache
 from typing import Any, TypeVar, get_args
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from kubewright.model.base import Json, Model
-from kubewright.model.kinds import BUILT_IN_GROUPS, Kind
+from kubewright.model.built_in.fields import is_built_in
+from kubewright.model.built_in.reading import read_stored
+from kubewright.model.built_in.writing import write
+from kubewright.model.kinds import Kind, built_in_group
 from kubewright.model.resource import Resource
 from kubewright.model.scalars import Quantity
 
@@ -31,7 +34,7 @@ def kind_of(thing: KindLike | Object) -> Kind:
     kind: Kind | None = getattr(model, "__kind__", None)
     if kind is None and issubclass(model, Resource):
         raise TypeError(f'class {model.__name__} needs the class argument api_version="<group>/<version>"')
-    return kind or _built_in(model.__name__)
+    return kind or _built_in(model)
 
 
 @cache
@@ -40,11 +43,13 @@ def _named(api_version: str, name: str) -> Kind:
 
 
 @cache
-def _built_in(class_name: str) -> Kind:
-    match = re.fullmatch(r"(?:Core)?(V\d+(?:(?:alpha|beta)\d+)?)(\w+)", class_name)
-    if not match or match[2] not in BUILT_IN_GROUPS:
-        raise TypeError(f"{class_name} is not a kind: use a Resource, a built-in model or Kind(...)")
-    return Kind(f"{BUILT_IN_GROUPS[match[2]]}/{match[1].lower()}".lstrip("/"), match[2])
+def _built_in(model: type) -> Kind:
+    """The package puts the group in front of a name that two groups have, as in `EventsV1Event`."""
+    match = re.fullmatch(r"([A-Z][a-z]+)?(V\d+(?:(?:alpha|beta)\d+)?)(\w+)", model.__name__)
+    group = match and built_in_group(match[3], (match[1] or "").lower(), match[2].lower())
+    if not match or group is None:
+        raise TypeError(f"{model.__name__} is not a kind: use a Resource, a built-in model or Kind(...)")
+    return Kind(f"{group}/{match[2].lower()}".lstrip("/"), match[3])
 
 
 def to_json(value: Any) -> Any:
@@ -61,6 +66,8 @@ def to_json(value: Any) -> Any:
         return [to_json(item) for item in value]
     if isinstance(value, Model):
         return value.to_json()
+    if is_built_in(type(value)):
+        return write(value)
     if isinstance(value, BaseModel):
         return value.model_dump(mode="json", by_alias=True, exclude_none=True, warnings=False)
     return str(value) if isinstance(value, Quantity) else value
@@ -72,7 +79,12 @@ def parse(form: KindLike, data: Json) -> Any:
         return data
     if issubclass(form, Model):
         return form.from_json(data)
-    return form.model_validate(data, extra="ignore")
+    try:
+        return form.model_validate(data, extra="ignore")
+    except ValidationError:
+        if not is_built_in(form):
+            raise
+    return read_stored(form, data)  # slower, and seldom needed
 
 
 def metadata_of(obj: Object) -> Json:

@@ -10,7 +10,8 @@ from typing import Any
 
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
-from kubewright.codegen.schema import INT_OR_STRING, PRESERVE, SIZES
+from kubewright.codegen.built_in import INT_OR_STRING, PRESERVE
+from kubewright.codegen.schema import SIZES
 from kubewright.codegen.source import snake_case
 from kubewright.model.base import Json
 from kubewright.model.scalars import QUANTITY_PATTERN

@@ -10,8 +10,9 @@ from functools import cache
 from typing import Any
 
 import kubewright
+from kubewright.codegen.built_in import PRESERVE
 from kubewright.codegen.importer.annotations import Annotation, call, markers, scalar, sizes
-from kubewright.codegen.schema import PRESERVE, compile_part
+from kubewright.codegen.schema import compile_part
 from kubewright.codegen.source import RESERVED_CLASSES, class_name, docstring, pascal_case, snake_case
 from kubewright.model.base import Json, Model, camel_case
 from kubewright.model.meta import Condition

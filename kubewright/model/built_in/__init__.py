@@ -1,0 +1,1 @@
+"""The models of the `kubernetes` package. Nothing here imports it, so only a project that uses one pays."""
