@@ -2,10 +2,12 @@
 
 from dataclasses import replace
 
+import structlog
+
 from kubewright.cache.entry import MANAGED_LABEL, OWNERS_ANNOTATION, Entry
 from kubewright.cache.origin import WRITTEN_ON, Origin, Stamp, origin_of, stamp_for, stamp_on
 from kubewright.client.errors import ApiError, Conflict
-from kubewright.controller.children import adopt, elsewhere, takeover
+from kubewright.controller.children import adopt, elsewhere, recreate, takeover
 from kubewright.controller.children.child import Child
 from kubewright.controller.children.decide import Action, Claim, Found, Way, decide, our_mark
 from kubewright.controller.children.drift import drifted
@@ -34,8 +36,7 @@ from kubewright.model.kinds import Kind
 from kubewright.model.objects import Key, key_of
 from kubewright.model.selector import Selector
 
-_IMMUTABLE_PHRASES = ("immutable", "cannot change", "updates to")
-"""How the server words its refusal to change a field."""
+log = structlog.get_logger()
 
 
 class Children:
@@ -62,6 +63,8 @@ class Children:
         """What this pass has declared, and so must not prune, even if the write failed."""
         self.parts_in_use: set[str] = set()
         """The parts in which this pass has declared a child."""
+        self.only_parts: set[str] | None = None
+        """All the parts that the object has, if the pass has said so."""
         self.need_finalizer = False
         """Whether one of them has no owner reference, so that only the finalizer would remove it."""
         self._executor = executor
@@ -78,6 +81,12 @@ class Children:
 
     async def apply(self, child: Child) -> Json:
         """Returns the child as the server has it."""
+        live = await self._apply(child)
+        if child.exact:  # only now, when it is ours and has the keys that replace them
+            return await self._remove_other_keys(child, live)
+        return live
+
+    async def _apply(self, child: Child) -> Json:
         kind, key = child.kind, child.key
         self.applied.add((kind, key))
         self.parts_in_use.add(child.part)
@@ -236,11 +245,19 @@ class Children:
         )
 
     async def _update(self, child: Child, live: Json, write: Apply) -> Json:
+        if child.recreate and await recreate.ignores_the_change(self._cache.client, child, live):
+            return await self._recreate(child, live)
         try:
-            return await self.damper.send(self._executor, write, live)
+            return await self._update_in_place(child, live, write)
         except ApiError as error:
-            if child.recreate and _is_about_an_immutable_field(error):
-                return await self._recreate(child, live)
+            if not (child.recreate and recreate.refuses_the_change(child, error)):
+                raise
+        return await self._recreate(child, live)
+
+    async def _update_in_place(self, child: Child, live: Json, write: Apply) -> Json:
+        try:
+            return await takeover.apply_over_leftovers(self._executor, write, live, self.damper)
+        except ApiError as error:
             if annotations_of(live).get(APPLIED) != annotations_of(child.body)[APPLIED]:
                 raise  # the server has never accepted this body, so the fault may lie in that
             cleared = await takeover.of_substitutes(self._executor, child, self.owner, error)
@@ -248,6 +265,15 @@ class Children:
                 raise
         write = replace(write, guard=guard_for(cleared, if_unchanged=True))
         return await self.damper.send(self._executor, write, cleared)
+
+    async def _remove_other_keys(self, child: Child, live: Json) -> Json:
+        patch = child.other_keys(live)
+        if not patch:
+            return live
+        if child.recreate and live.get("immutable"):
+            return await self._recreate(child, live)
+        write = Patch(child.kind, child.key, patch, guard_for(live, if_unchanged=True))
+        return await self.damper.send(self._executor, write, live)
 
     def _check_what_was_read(self, child: Child, live: Json) -> None:
         """Before taking an object over. A pass that did not know that it could may have built it anew."""
@@ -309,12 +335,12 @@ class Children:
         return await self.damper.send(self._executor, write, live)
 
     async def _recreate(self, child: Child, live: Json) -> Json:
-        await self._executor.delete(child.kind, live, if_unchanged=False)
+        if "deletionTimestamp" not in live["metadata"]:
+            body = child.body_for([self._mark_of(child)])
+            await recreate.check_successor(self._cache.client, child, body, live)
+            log.info("replacing", child=str(child))
+            await self._executor.delete(child.kind, live, if_unchanged=False)
         made = await self._create_if_absent(child)
         if not made:
             raise Waiting(f"{child} is being replaced")
         return made
-
-
-def _is_about_an_immutable_field(error: ApiError) -> bool:
-    return error.code == 422 and any(phrase in str(error) for phrase in _IMMUTABLE_PHRASES)

@@ -37,6 +37,7 @@ class Child:
     once: bool = False
     adopt: bool = False
     recreate: bool = False
+    exact: bool = False
 
     @property
     def key(self) -> Key:
@@ -54,6 +55,15 @@ class Child:
         if kind.name == "StatefulSet":
             return bool(self.body.get("spec", {}).get("volumeClaimTemplates"))
         return kind.group not in BUILT_IN_GROUPS.values()  # a custom resource may have such children itself
+
+    def other_keys(self, live: Json) -> Json:
+        """A merge patch that takes from a Secret or a ConfigMap each key that the body lacks."""
+        patch = {}
+        for section in ("data", "binaryData"):
+            others = live.get(section, {}).keys() - self.body.get(section, {}).keys()
+            if others:
+                patch[section] = dict.fromkeys(sorted(others))
+        return patch
 
     def mark(self, project: str, owner_uid: str, reference: Json | None) -> None:
         """Complete the body with the owner reference, our label, its lifetime, and a digest of it all."""

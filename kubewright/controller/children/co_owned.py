@@ -52,7 +52,7 @@ async def co_own(
         # An apply removes what it leaves out, so it names every owner, as they were read.
         body = _with_references(child.body, references)
         write = Apply(child.kind, child.key, body, guard_for(live, if_unchanged=True))
-        return await children.damper.send(executor, write, live)
+        return await takeover.apply_over_leftovers(executor, write, live, children.damper)
     if joining:
         return await executor.patch(child.kind, live, {"metadata": {"ownerReferences": references}})
     return live
@@ -75,11 +75,8 @@ def _with_references(body: Json, references: list[Json]) -> Json:
 
 async def _remove_other_keys(executor: Executor, children: Children, child: Child, live: Json) -> Json:
     """The server adds no keys to a ConfigMap or a Secret, so these follow the first owner exactly."""
-    patch = {}
-    for section in child.body.keys() & {"data", "binaryData"}:
-        others = live.get(section, {}).keys() - child.body[section].keys() if not child.kind.group else ()
-        if others:
-            patch[section] = dict.fromkeys(sorted(others))
+    others = {} if child.kind.group else child.other_keys(live)
+    patch = {section: keys for section, keys in others.items() if section in child.body}
     if not patch:
         return live
     write = Patch(child.kind, child.key, patch, guard_for(live, if_unchanged=True))

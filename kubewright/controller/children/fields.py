@@ -44,7 +44,7 @@ def differences(wanted: Any, live: Any, path: Path = ()) -> Iterator[Difference]
                 yield from differences(value, live[key], (*path, key))
             elif value is not None:
                 yield Difference((*path, key), value, True)
-    elif isinstance(wanted, list) and isinstance(live, list) and _are_named(wanted) and _are_named(live):
+    elif isinstance(wanted, list) and isinstance(live, list) and are_named(wanted) and are_named(live):
         positions = {item["name"]: position for position, item in enumerate(live)}
         for position, item in enumerate(wanted):
             if item["name"] in positions:
@@ -59,7 +59,7 @@ def differences(wanted: Any, live: Any, path: Path = ()) -> Iterator[Difference]
         yield Difference(path, wanted, False)
 
 
-def _are_named(items: list[Any]) -> bool:
+def are_named(items: list[Any]) -> bool:
     names = [item.get("name") if isinstance(item, dict) else None for item in items]
     return bool(items) and all(isinstance(name, str) for name in names) and len(set(names)) == len(names)
 
@@ -76,7 +76,7 @@ def has_key(item: Json, key: Json) -> bool:
     return all(item.get(field, value) == value for field, value in key.items())
 
 
-def _name_in(fields: Json, step: str | Item) -> str | None:
+def name_in(fields: Json, step: str | Item) -> str | None:
     """What one level of `fieldsV1` calls a step, if it has it."""
     if isinstance(step, str):
         return f"f:{step}" if f"f:{step}" in fields else None
@@ -92,7 +92,7 @@ def _name_in(fields: Json, step: str | Item) -> str | None:
 def covers(fields: Json, path: Path) -> bool:
     """Whether a manager's `fieldsV1` holds the field, or something around it that is owned as a whole."""
     for step in path:
-        name = _name_in(fields, step)
+        name = name_in(fields, step)
         if name is None:
             return False
         fields = fields[name]
@@ -129,7 +129,7 @@ def _subtract(fields: Json, wanted: Any) -> None:
         steps += [(Item(position, item), item) for position, item in enumerate(wanted)]
     fields.pop(".", None)
     for step, value in steps:
-        name = _name_in(fields, step)
+        name = name_in(fields, step)
         if name is not None:
             _subtract(fields[name], value)
             if not fields[name]:
@@ -159,7 +159,7 @@ def with_substitutes_as_ours(wanted: Json, live: Json, refused: list[str]) -> li
 
 def _move_below(path: Path, source: Json, target: Json) -> None:
     """Move all that `source` owns below the path to `target`."""
-    name = _name_in(source, path[0])
+    name = name_in(source, path[0])
     if name is None or not source[name]:
         return
     if len(path) > 1:

@@ -88,7 +88,7 @@ class Pruner:
         need_finalizer = any(informer.problem for informer in informers)  # we cannot see what it guards
         visible = [informer for informer in informers if not informer.problem]
         unapplied = list(self._proven(visible, skip=self._children.applied))
-        finished = self._finished_parts(unapplied)
+        finished = self._finished_parts(unapplied) | self._dropped_parts(unapplied)
         pruned, spared, dropped = [], [], set()
         try:
             for child in unapplied:
@@ -162,6 +162,14 @@ class Pruner:
             if outcome.done and not repeats and not may_repeat:
                 finished.add(name)
         return finished
+
+    def _dropped_parts(self, unapplied: list[_Proven]) -> set[str]:
+        """The parts that the pass has said the object no longer has."""
+        remaining = self._children.only_parts
+        if remaining is None:
+            return set()
+        marks = {child.mark.part for child in unapplied if child.mark.part}
+        return {part for part in marks if part.removesuffix(AGAIN) not in remaining}
 
     def _due_at_the_end(self, informers: list[Informer]) -> list[_Proven]:
         children = self._proven(informers)

@@ -8,6 +8,7 @@ import structlog
 from kubewright.cache.access import Access
 from kubewright.cache.cache import Cache
 from kubewright.client.errors import ApiError
+from kubewright.controller.children import takeover
 from kubewright.controller.children.decide import Action, Claim, Way, decide
 from kubewright.controller.executor import Executor
 from kubewright.controller.marks import Owner
@@ -75,8 +76,11 @@ class StandingObjects:
             if action is Action.CREATE and namespace and not await api.get(_NAMESPACE, ("", namespace)):
                 log.info("waiting for its namespace", object=describe(kind, key))
                 return False
-            if action is Action.CREATE or (action is Action.UPDATE and merge_patch(live, body) != live):
-                await executor.send(Apply(kind, key, body, guard={}))
+            write = Apply(kind, key, body, guard={})
+            if action is Action.CREATE:
+                await executor.send(write)
+            elif live and merge_patch(live, body) != live:
+                await takeover.apply_over_leftovers(executor, write, live, damper=None)
         except ApiError as error:
             log.warning("standing object not written", object=describe(kind, key), error=str(error))
             return False
