@@ -70,7 +70,8 @@ class DirectCalls(Reader):
         name = _container_in(live, container)
         if "running" not in _status_of(live, name).get("state", {}):
             raise _not_yet(f"container {name} of {describe(POD, key_of(live))} is not running")
-        effect = Exec(key_of(live), name, tuple(command), stdin.encode() if isinstance(stdin, str) else stdin)
+        data = stdin.encode() if isinstance(stdin, str) else stdin
+        effect = Exec(key_of(live), live["metadata"]["uid"], name, tuple(command), data)
         what = f"{command[0]} in {describe(POD, effect.pod)}"
         async with time_limit(timeout, what):
             result = await self._executor_in_use().exec(effect, limit)

@@ -12,6 +12,7 @@ class Exec:
     """Run a command in a container."""
 
     pod: Key
+    uid: str
     container: str
     command: tuple[str, ...]
     stdin: bytes | None = field(repr=False)

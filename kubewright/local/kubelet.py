@@ -24,7 +24,8 @@ _UPGRADED = (
 class Kubelet:
     """Answers from each pod's `PodStandIn`. It starts no program, and reaches only the ports named there."""
 
-    def __init__(self, stand_in_for: Callable[[Key], pods.PodStandIn]) -> None:
+    def __init__(self, stand_in_for: Callable[[Key], pods.PodStandIn], uid_of: Callable[[Key], str]) -> None:
+        self._uid_of = uid_of
         self._stand_in_for = stand_in_for
 
     @asynccontextmanager
@@ -58,12 +59,13 @@ class Kubelet:
         transport.set_protocol(asyncio.StreamReaderProtocol(reader))
         transport.write(_UPGRADED)
         session, query = spdy.Session(reader, transport), request.query
+        uid = self._uid_of(pod)
         # The client opens the streams that it has asked for in this order, after the one for the status.
         names = ["status", *(name for name in ("input", "output", "error") if query.get(name) == "1")]
         with suppress(asyncio.IncompleteReadError, OSError):
             streams = dict(zip(names, await session.accept(len(names)), strict=True))
             stdin = await session.read_all(streams["input"]) if "input" in streams else b""
-            result = await self._run(pods.Command(*pod, container, query.getall("command"), stdin))
+            result = await self._run(pods.Command(*pod, container, query.getall("command"), stdin, uid))
             outputs = {"output": result.stdout, "error": result.stderr, "status": _status(result.exit_code)}
             for name, content in outputs.items():
                 if name in streams:

@@ -84,6 +84,10 @@ class SimulatedNode:
                 return stand_in
         return PodStandIn()
 
+    def _uid_of(self, pod: Key) -> str:
+        entry = self._cache.informer(_POD, "", View()).store.get(pod)
+        return entry.uid if entry else ""
+
     def _queue(self, kind: Kind, key: Key) -> None:
         self._pending[kind, key] = None
         self._wake.set()
@@ -97,7 +101,7 @@ class SimulatedNode:
         handlers = {_POD: self._run_pod, _CLAIM: self._bind_claim, _SERVICE: self._balance}
         async with (
             Client(self._config) as self._client,
-            Kubelet(self._stand_in_for).listening() as port,
+            Kubelet(self._stand_in_for, self._uid_of).listening() as port,
             asyncio.TaskGroup() as tasks,
         ):
             await self._register(port)

@@ -23,6 +23,8 @@ class Command:
     args: list[str]
     """The program, and its arguments."""
     stdin: bytes = b""
+    uid: str = ""
+    """The pod's. Another one means that the pod has been replaced."""
 
 
 @dataclass(frozen=True)

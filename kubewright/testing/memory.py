@@ -29,6 +29,7 @@ from kubewright.model.scalars import format_time, now
 from kubewright.model.selector import Selector
 from kubewright.project.loader import PACKAGES, load_project
 from kubewright.project.locate import find_root
+from kubewright.project.metrics import allow_redefinition
 from kubewright.project.registry import Project
 from kubewright.testing.memory_pods import MemoryPods
 
@@ -45,7 +46,6 @@ class MemoryApi(MemoryPods):
 
     def __init__(self, access: Access, unserved: Collection[KindLike] = ()) -> None:
         super().__init__()
-        self.objects: dict[tuple[Kind, Key], Json] = {}
         self.last_seen: dict[str, Json] = {}
         """Every object by uid, also those that have gone."""
         self.kinds = {kind: kind for kind in map(kind_of, access.forms)}
@@ -272,6 +272,7 @@ def objects_in(given: Iterable[Object]) -> list[Object]:
 
 def project_of(things: Iterable[object]) -> Project | None:
     """The project that holds one of these classes, loaded: PROJECT has a say in a kind's scope and plural."""
+    allow_redefinition()  # each pass or review makes a new instance, and so the metrics of its `__init__`
     for thing in things:
         if isinstance(thing, type) and thing.__module__.partition(".")[0] in PACKAGES:
             root = find_root(Path(inspect.getfile(thing)).parent)

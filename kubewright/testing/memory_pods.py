@@ -9,6 +9,9 @@ from typing import Any
 from kubewright.client.errors import ApiError
 from kubewright.client.streams import ExecResult
 from kubewright.local import pods
+from kubewright.client.api import POD
+from kubewright.model.base import Json
+from kubewright.model.kinds import Kind
 from kubewright.model.objects import Key
 
 OnRequest = Callable[[str, str, Any], Any]
@@ -19,6 +22,7 @@ class MemoryPods:
     """Answers from the test's stand-ins."""
 
     def __init__(self) -> None:
+        self.objects: dict[tuple[Kind, Key], Json] = {}
         self.stand_ins: Mapping[str, pods.PodStandIn] = {}
         """By a glob over the names of pods. The first that matches counts."""
         self.on_request: OnRequest | None = None
@@ -33,7 +37,9 @@ class MemoryPods:
     async def exec(
         self, pod: Key, container: str, command: Sequence[str], stdin: bytes | None, limit: int
     ) -> ExecResult:
-        asked = pods.Command(*pod, container, list(command), stdin or b"")
+        asked = pods.Command(
+            *pod, container, list(command), stdin or b"", self.objects[POD, pod]["metadata"]["uid"]
+        )
         result = await pods.answer(self._stand_in_for(pod), asked)
         truncated = result.truncated or len(result.stdout) > limit
         return replace(

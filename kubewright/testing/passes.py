@@ -190,7 +190,7 @@ def _result(record: PassRecord, api: MemoryApi, form: KindLike, obj: Json) -> Pa
         children=[api.objects[child] for child in dict.fromkeys(record.children) if child in api.objects],
         deleted=[api.last_seen[write.guard["uid"]] for write in record.writes if isinstance(write, Delete)],
         commands=[
-            Command(*each.pod, each.container, list(each.command), each.stdin or b"")
+            Command(*each.pod, each.container, list(each.command), each.stdin or b"", each.uid)
             for each in record.effects
             if isinstance(each, Exec)
         ],

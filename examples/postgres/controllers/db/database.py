@@ -1,0 +1,96 @@
+import asyncio
+
+from kubernetes.client import V1Pod, V1PodDisruptionBudget, V1Secret, V1Service, V1StatefulSet
+from kubewright import Context, Controller, Keep, TaskContext, Waiting, background_task
+
+from apis.db.v1.database import Database
+from controllers.db import objects, roles, scripts
+from controllers.db.members import CONTAINER, NOT_RUNNING, Member, State, members_of
+from controllers.settings import PostgresSettings
+
+
+class DatabaseController(Controller[Database]):
+    """Each pass asks both pods what they are doing, and takes one step towards a primary and its replica."""
+
+    owns = (V1Secret, V1Service, V1StatefulSet, V1PodDisruptionBudget)
+    subresources = {V1Pod: ["exec", "eviction"]}
+
+    async def reconcile(self, database: Database, ctx: Context) -> None:
+        # The volumes outlive the Database, and are of no use without their password.
+        await ctx.apply(objects.password(database), once=True, keep=Keep.FOREVER)
+        await ctx.apply(objects.members_service(database))
+        await ctx.apply(objects.budget(database))
+        servers = await ctx.apply(objects.stateful_set(database))
+
+        members = await members_of(database, ctx)
+        database.status.members = {member.name: member.state for member in members}
+        step = roles.next_step(members, database.status.primary)
+        primary = next((member for member in members if member.state is State.PRIMARY), None)
+        if primary:
+            database.status.primary = primary.name
+        if database.status.primary:
+            await ctx.apply(objects.primary_service(database))
+        if step:
+            await _take(step, database, ctx)
+
+        with ctx.step("UpToDate", "both pods run the template"):
+            await _restart_outdated(servers, members, ctx)
+        with ctx.step("Replicating", "the replica follows the primary"):
+            if not (primary and any(member.state is State.STREAMING for member in members)):
+                raise Waiting(", ".join(f"{member.name} is {member.state}" for member in members))
+        if database.spec.databases:
+            names = ",".join(database.spec.databases)
+            await _run(ctx, primary, [*scripts.PSQL, "-v", f"names={names}"], scripts.CREATE_DATABASES)
+
+    @background_task
+    async def check(self, ctx: TaskContext) -> None:
+        """Kubernetes does not tell when PostgreSQL has started, or when replication stops."""
+        while True:
+            await asyncio.sleep(PostgresSettings.current().check_seconds)
+            await asyncio.gather(*(_check(database, ctx) for database in await ctx.list(Database)))
+
+
+async def _check(database: Database, ctx: TaskContext) -> None:
+    for member in await members_of(database, ctx):
+        if member.state != database.status.members.get(member.name):
+            ctx.wake(database.namespace, database.name, f"{member.name} is {member.state}")
+
+
+async def _run(ctx: Context, member: Member, command: list[str], stdin: str) -> None:
+    assert member.pod, "only a pod that has answered gets a command"
+    await ctx.exec(member.pod, command, container=CONTAINER, stdin=stdin)
+
+
+async def _take(step: roles.Step, database: Database, ctx: Context) -> None:
+    member = step.member
+    if step.action == "promote":
+        database.status.primary = member.name
+        await ctx.checkpoint()  # if both pods restart now, this says whose volume is the newer
+        await _run(ctx, member, scripts.PSQL, scripts.PROMOTE)
+        ctx.event("Promoted", f"{member.name} is the primary, since {step.peer.name} is {step.peer.state}")
+    else:
+        order = f"{step.action} {objects.address_of(database, step.peer.name)}\n"
+        await _run(ctx, member, scripts.ORDER, order)
+    database.status.members[member.name] = State.STARTING  # the check wakes us when that is over
+    raise Waiting(f"{member.name} has been told to {step.action}")
+
+
+async def _restart_outdated(servers: V1StatefulSet, members: list[Member], ctx: Context) -> None:
+    """Evict one pod that runs an older template: the replica first, and the primary once it can hand over."""
+    status, metadata = servers.status, servers.metadata
+    if not (status and metadata and status.observed_generation == metadata.generation):
+        raise Waiting("the StatefulSet has yet to take in the template")
+    outdated = [each for each in members if _revision_of(each) not in (None, status.update_revision)]
+    if not outdated:
+        return
+    member = min(outdated, key=lambda each: each.state is State.PRIMARY)
+    [peer] = [each for each in members if each is not member]
+    needed = State.STREAMING if member.state is State.PRIMARY else State.PRIMARY
+    if member.pod and (member.state in NOT_RUNNING or peer.state is needed):
+        await ctx.evict(member.pod)
+    raise Waiting(f"{member.name} is to restart with the new template")
+
+
+def _revision_of(member: Member) -> str | None:
+    metadata = member.pod and member.pod.metadata
+    return (metadata.labels or {}).get("controller-revision-hash") if metadata else None

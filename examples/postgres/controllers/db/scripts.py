@@ -1,0 +1,62 @@
+"""What runs in the pods. PostgreSQL starts only on an order, so no pod makes itself the primary."""
+
+ENTRYPOINT = """
+order=$PGHOST/order
+fresh=$PGDATA.new
+
+initialise() {
+    rm -rf "$fresh" &&
+        echo "$PGPASSWORD" > "$PGHOST/password" &&
+        initdb -U postgres --auth-local=trust --pwfile="$PGHOST/password" --auth-host=scram-sha-256 "$fresh" &&
+        printf 'host %s all all scram-sha-256\\n' all replication >> "$fresh/pg_hba.conf" &&
+        mv -T "$fresh" "$PGDATA"
+}
+
+# What the volume held is set aside only once the copy is whole, and stays until the next copy.
+copy() {
+    rm -rf "$fresh" && pg_basebackup -h "$1" -D "$fresh" --checkpoint=fast || return 1
+    touch "$fresh/standby.signal"
+    if [ -d "$PGDATA" ]; then rm -rf "$PGDATA.old" && mv "$PGDATA" "$PGDATA.old"; fi
+    mv -T "$fresh" "$PGDATA"
+}
+
+trap exit TERM INT
+while true; do
+    rm -f "$order"
+    until [ -s "$order" ]; do sleep 0.2; done
+    read -r action peer < "$order"
+    case $action in
+        initialise) initialise && break ;;
+        copy) copy "$peer" && break ;;
+        start) break ;;
+    esac
+done
+chmod 700 "$PGDATA"
+exec postgres -k "$PGHOST" -c listen_addresses='*' -c synchronous_standby_names='*' -c wal_keep_size=256MB \\
+    -c primary_conninfo="host=$peer user=postgres connect_timeout=5" -c wal_retrieve_retry_interval=1s
+"""
+
+ORDER = ["sh", "-c", 'cat > "$PGHOST/order.new" && mv "$PGHOST/order.new" "$PGHOST/order"']
+"""Takes the action and the other pod's address on stdin."""
+
+_ASK = """
+if [ -e "$PGHOST/order" ]; then
+    psql -XAt -c "SELECT CASE
+        WHEN NOT pg_is_in_recovery() THEN 'primary'
+        WHEN EXISTS (SELECT FROM pg_stat_wal_receiver WHERE status = 'streaming') THEN 'streaming'
+        ELSE 'standby' END" || echo starting
+elif [ -e "$PGDATA/standby.signal" ]; then echo stopped-standby
+elif [ -d "$PGDATA" ]; then echo stopped-primary
+else echo empty
+fi
+"""
+ASK = ["sh", "-c", _ASK]
+"""Prints a `State`."""
+
+PSQL = ["psql", "-X", "-v", "ON_ERROR_STOP=1"]
+"""Takes SQL on stdin."""
+PROMOTE = "SELECT pg_promote();"
+CREATE_DATABASES = """
+SELECT format('CREATE DATABASE %I', name) FROM unnest(string_to_array(:'names', ',')) AS name
+WHERE name NOT IN (SELECT datname FROM pg_database) \\gexec
+"""
