@@ -6,7 +6,7 @@ from kubewright import Context, Controller, Keep, TaskContext, Waiting, backgrou
 from apis.db.v1.database import Database
 from controllers.db import objects, roles, scripts
 from controllers.db.members import CONTAINER, NOT_RUNNING, Member, State, members_of
-from controllers.settings import PostgresSettings
+from apis.settings import PostgresSettings
 
 
 class DatabaseController(Controller[Database]):
