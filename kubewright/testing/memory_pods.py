@@ -6,10 +6,10 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Any
 
+from kubewright.client.api import POD
 from kubewright.client.errors import ApiError
 from kubewright.client.streams import ExecResult
 from kubewright.local import pods
-from kubewright.client.api import POD
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
 from kubewright.model.objects import Key

@@ -140,7 +140,10 @@ def test_the_example_keeps_a_row_through_a_restart_and_a_failover(cluster, kube,
         cluster.kubectl("uncordon", node["metadata"]["name"])
     eventually(lambda: kube.get(DATABASE, "shop")["status"]["members"]["shop-1"] != "down", 90)
     shop.wait_for_primary("shop-0")
-    assert eventually(lambda: shop.sql("SELECT name FROM items ORDER BY name"), 60).split() == ["first", "second"]
+    assert eventually(lambda: shop.sql("SELECT name FROM items ORDER BY name"), 60).split() == [
+        "first",
+        "second",
+    ]
 
     password = secret_data(kube.get("Secret", "shop"))["password"].decode()
     asyncio.run(call_into(cluster, kube.get(POD, "shop-0"), password))

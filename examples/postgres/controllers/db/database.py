@@ -4,9 +4,9 @@ from kubernetes.client import V1Pod, V1PodDisruptionBudget, V1Secret, V1Service,
 from kubewright import Context, Controller, Keep, TaskContext, Waiting, background_task
 
 from apis.db.v1.database import Database
+from apis.settings import PostgresSettings
 from controllers.db import objects, roles, scripts
 from controllers.db.members import CONTAINER, NOT_RUNNING, Member, State, members_of
-from apis.settings import PostgresSettings
 
 
 class DatabaseController(Controller[Database]):
