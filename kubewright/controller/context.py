@@ -1,7 +1,7 @@
 """What a reconcile can do."""
 
 import re
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Collection, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
@@ -41,6 +41,16 @@ from kubewright.model.objects import KindLike, ModelT, Object, describe, key_of,
 
 ObjectT = TypeVar("ObjectT", bound=Object)
 _PART: ContextVar[str] = ContextVar("part", default="")
+
+
+def _check_part_name(name: str) -> None:
+    if not isinstance(name, str) or not re.fullmatch(r"[\w.:-]+", name):
+        raise ValueError(f"part name {name!r} may hold only letters, digits and _.:-")
+
+
+def _check_is_listed(part: str, only_parts: Collection[str] | None) -> None:
+    if only_parts is not None and part not in only_parts:
+        raise ValueError(f"the pass enters the part {part!r}, so ctx.only_parts must name it")
 
 
 def _form_of(obj: Object) -> KindLike:
@@ -102,6 +112,7 @@ class Context(DirectCalls):
         once: bool = False,
         adopt: bool = False,
         recreate: bool = False,
+        exact: bool = False,
     ) -> ObjectT:
         """Declare a child, and return it as the server has it. Nothing is sent if it is already so.
 
@@ -111,9 +122,13 @@ class Context(DirectCalls):
           used as it is.
         - `adopt`: take over an existing object that has no controller.
         - `recreate`: delete it and make it anew when an immutable field must change.
+        - `exact`: remove from a Secret or a ConfigMap each key that `obj` lacks, whoever put it there.
         """
         child = self._child(obj, keep)
         child.once, child.adopt, child.recreate = once, adopt, recreate
+        child.exact = exact
+        if exact and (once or child.kind.resource not in ("secrets", "configmaps")):
+            raise TypeError(f"{child}: exact=True is for a Secret or a ConfigMap, and excludes once=True")
         namespace, name = child.key
         if not name:
             raise TypeError(f"a {child.kind.name} needs a name to be applied; for generateName, use create()")
@@ -307,9 +322,9 @@ class Context(DirectCalls):
 
         To switch a part off, enter it and apply nothing. Parts may run in concurrent tasks.
         """
-        if not re.fullmatch(r"[\w.:-]+", name):
-            raise ValueError(f"part name {name!r} may hold only letters, digits and _.:-")
+        _check_part_name(name)
         self._check_in_use()
+        _check_is_listed(name, self._children.only_parts)
         record = self._record
         record.entered_parts[name] = record.entered_parts.get(name, 0) + 1
         is_plain = record.entered_parts[name] == 1 and not _PART.get()
@@ -326,6 +341,18 @@ class Context(DirectCalls):
             record.parts.setdefault(name, Outcome())
         finally:
             _PART.reset(token)
+
+    def only_parts(self, *names: str) -> None:
+        """Name all the parts that the object has. Any other's children are pruned, however the pass ends.
+
+        Without this, a part that is no longer entered keeps its children until a pass is complete.
+        """
+        self._check_in_use()
+        for name in names:
+            _check_part_name(name)
+        for name in self._record.entered_parts:
+            _check_is_listed(name, names)
+        self._children.only_parts = set(names)
 
     def after(self, *parts: str) -> None:
         """Wait unless these parts have run to their end in this pass."""

@@ -11,6 +11,7 @@ from kubewright.controller.executor import Executor
 from kubewright.controller.primary import ATTEMPTS, Primary
 from kubewright.controller.writes import UpdateStatus
 from kubewright.model.base import Json, Model
+from kubewright.model.built_in.embedding import with_defaults
 from kubewright.model.merge import fit, merge_patch_between
 from kubewright.model.objects import to_json
 from kubewright.model.resource import Resource
@@ -114,7 +115,8 @@ def _status_of(model: Any) -> Any:
         return to_json(model.get("status"))
     status = getattr(model, "status", None)
     if isinstance(model, Resource) and isinstance(status, Model):
-        return status.to_json()
+        with with_defaults():  # or a value that each pass builds anew would never equal the stored one
+            return status.to_json()
     return to_json(status)
 
 

@@ -7,7 +7,8 @@ fresh=$PGDATA.new
 initialise() {
     rm -rf "$fresh" &&
         echo "$PGPASSWORD" > "$PGHOST/password" &&
-        initdb -U postgres --auth-local=trust --pwfile="$PGHOST/password" --auth-host=scram-sha-256 "$fresh" &&
+        initdb -U postgres --auth-local=trust --auth-host=scram-sha-256 \\
+            --pwfile="$PGHOST/password" "$fresh" &&
         printf 'host %s all all scram-sha-256\\n' all replication >> "$fresh/pg_hba.conf" &&
         mv -T "$fresh" "$PGDATA"
 }
