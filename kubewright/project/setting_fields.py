@@ -9,7 +9,7 @@ from functools import cache, cached_property
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-from pydantic import BaseModel, Secret, SecretBytes, SecretStr, TypeAdapter
+from pydantic import BaseModel, PydanticSchemaGenerationError, Secret, SecretBytes, SecretStr, TypeAdapter
 from pydantic.fields import FieldInfo
 
 _SECRETS = (Secret, SecretStr, SecretBytes)
@@ -95,14 +95,16 @@ class Setting:
             return str(default.value if isinstance(default, Enum) else default)
         if not self.is_decoded:
             return ""
-        plain = TypeAdapter(self.field.rebuild_annotation()).dump_python(
-            default, mode="json", by_alias=True, warnings=False
-        )
+        try:
+            adapter = TypeAdapter(self.field.rebuild_annotation())
+        except PydanticSchemaGenerationError:  # a class that only the author's validator can make
+            return ""
+        plain = adapter.dump_python(default, mode="json", by_alias=True, warnings=False)
         if isinstance(default, Set):
             plain = sorted(plain, key=str)
         if isinstance(plain, str):
             return plain
-        return "" if plain in ([], {}) else json.dumps(plain)
+        return "" if plain in (None, [], {}) else json.dumps(plain)
 
 
 @cache

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from datetime import timedelta
 from typing import Any, Literal, Self, TypeVar, get_args, get_origin
 
 from pydantic import ValidationError
@@ -16,6 +17,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, PydanticBaseSetti
 
 from kubewright.guard import describe_error
 from kubewright.model.errors import InputError
+from kubewright.model.scalars import parse_duration
 from kubewright.project.setting_fields import Setting, secrets_in, settings_of, texts_in
 from kubewright.text.redaction import SHORTEST_SECRET, Redactor, hide_everywhere
 
@@ -133,6 +135,9 @@ class _FlagsThenVariables(EnvSettingsSource):
             for choice in get_args(form) if get_origin(form) is Literal else ():
                 if str(choice) == text:
                     return choice
+        if setting.types == [timedelta]:
+            with suppress(ValueError):
+                return parse_duration(text)  # as the manager's own flags are written
         # Text that is no JSON goes on as it is, so that it is refused along with the other faults.
         with suppress(ValueError):
             return self.prepare_field_value(setting.name, setting.field, text, value_is_complex=False)

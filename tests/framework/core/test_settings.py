@@ -1,4 +1,5 @@
 import enum
+import math
 import os
 import subprocess
 import sys
@@ -6,10 +7,20 @@ import threading
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import pytest
-from pydantic import AliasChoices, BaseModel, Field, SecretStr, create_model, field_validator, model_validator
+from pydantic import (
+    AliasChoices,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    SecretStr,
+    create_model,
+    field_validator,
+    model_validator,
+)
+from yarl import URL
 
 from apis.aks.settings import AKSSettings
 from apis.nfsprovisioner.settings import NFSSettings
@@ -23,6 +34,7 @@ from kubewright.project.registry import Project, Registration
 from kubewright.project.setting_fields import declaration_faults, settings_of
 from kubewright.project.settings import set_process_flags
 from kubewright.testing import RunningManager, run_pass
+from kubewright.text.redaction import hide_everywhere
 from tests.framework.widgets import CONFIG_MAP, WIDGET, controller, widget
 from tests.support import ROOT
 
@@ -51,6 +63,9 @@ class Shop(Settings):
     copies: Literal[1, 3] = 1
     tills: int = Field(default=2, ge=1)
     strict_mode: bool = False
+    patience: timedelta = timedelta(seconds=5)
+    proxy: Annotated[URL, BeforeValidator(URL)] = URL("http://proxy.invalid")
+    budget: float = math.inf
     drawn: int = Field(default_factory=os.getpid)
 
     @field_validator("shop_token")
@@ -78,6 +93,7 @@ def _clean(monkeypatch):
     monkeypatch.setenv("SHOP_URL", "http://shop.invalid")
     yield
     set_process_flags({})
+    hide_everywhere(f"{__name__}.Shop", [])
 
 
 def read(*flags):
@@ -97,7 +113,8 @@ def test_a_flag_wins_over_a_variable_and_an_empty_variable_is_unset(monkeypatch)
     shop = read("--tills", "4", "--strict-mode", "-hosts=c, d", "--copies=3", '--labels={"k": "v"}')
     assert (shop.tills, shop.greeting, shop.poll.seconds, shop.colour) == (4, "hi", 90, Colour.RED)
     assert (shop.strict_mode, shop.hosts, shop.copies, shop.labels) == (True, ["c", "d"], 3, {"k": "v"})
-    assert read("--tills=1", "--greeting=").greeting == ""
+    shop = read("--tills=1", "--greeting=", "--patience=2m")
+    assert (shop.greeting, shop.patience.seconds) == ("", 120)
 
 
 def test_the_flags_reach_any_thread():
