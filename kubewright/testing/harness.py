@@ -111,7 +111,8 @@ class RunningManager:
             from kubewright.project.settings import faults_of
 
             if faults := faults_of(self.project.settings):
-                raise InputError("\n".join(faults))
+                advice = "For all tests, call monkeypatch.setenv in an autouse fixture in tests/conftest.py."
+                raise InputError("\n".join([*faults, advice]))
 
     async def _launch(self) -> None:
         self._task = asyncio.create_task(self._manager.run())

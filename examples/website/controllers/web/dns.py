@@ -1,9 +1,9 @@
-"""The DNS provider's API, at $DNS_API_URL. Both calls can be repeated safely."""
-
-import os
+"""The DNS provider's API. Both calls can be repeated safely."""
 
 import aiohttp
 from kubewright import Failure, Json, retry_after
+
+from apis.settings import WebSettings
 
 
 async def ensure(token: str, record_id: str, record: Json) -> None:
@@ -16,7 +16,7 @@ async def remove(token: str, record_id: str) -> None:
 
 
 async def _request(method: str, token: str, record_id: str, body: Json | None = None) -> Json | None:
-    url = f"{os.environ['DNS_API_URL']}/records/{record_id}"
+    url = f"{WebSettings.current().dns_api_url}/records/{record_id}"
     headers = {"Authorization": f"Bearer {token}"}
     timeout = aiohttp.ClientTimeout(total=10)
     try:

@@ -1,18 +1,10 @@
 import pytest
 from kubewright.testing import condition
 
-from dev.provider import TOKEN, Provider
+from dev.provider import TOKEN
 
 KIND = "Website.web.example.com/v1"
 EDIT = {"spec": {"host": "news.example.com", "replicas": 1}}
-
-
-@pytest.fixture(autouse=True)
-def provider(monkeypatch):
-    provider = Provider()
-    with provider.serve() as url:
-        monkeypatch.setenv("DNS_API_URL", url)
-        yield provider
 
 
 def test_the_record_follows_the_website(kube, manager, sample, provider, namespace):
