@@ -49,7 +49,7 @@ class Executor:
             self.doubt(write.kind, write.key)
             raise
         self.record.writes.append(write)
-        if isinstance(write, Evict) or reply.get("kind") == "Scale":
+        if isinstance(write, Evict) or (isinstance(write, Patch) and write.subresource == "scale"):
             await self._look_again(write.kind, write.key)
         else:
             self._note_reply(write, reply)

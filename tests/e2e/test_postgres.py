@@ -1,6 +1,7 @@
 """examples/postgres with real PostgreSQL, and the calls into pods with a real kubelet."""
 
 import asyncio
+import contextlib
 import sys
 from pathlib import Path
 
@@ -131,13 +132,14 @@ def test_the_example_keeps_a_row_through_a_restart_and_a_failover(cluster, kube,
     shop.sql("INSERT INTO items VALUES ('second')")
 
     # The primary goes without a clean shutdown, and its pod cannot come back.
-    [node] = kube.list("Node")
-    cluster.kubectl("cordon", node["metadata"]["name"])
+    cluster.kubectl("cordon", "--selector=kubernetes.io/hostname")
     try:
+        with contextlib.suppress(AssertionError):  # the command may die with its container
+            shop.shell("shop-1", "pg_ctl stop --mode=immediate")
         cluster.kubectl("delete", "pod", "-n", kube.namespace, "shop-1", "--grace-period=0", "--force")
         eventually(lambda: shop.takes_writes("shop-0"), 90)
     finally:
-        cluster.kubectl("uncordon", node["metadata"]["name"])
+        cluster.kubectl("uncordon", "--selector=kubernetes.io/hostname")
     eventually(lambda: kube.get(DATABASE, "shop")["status"]["members"]["shop-1"] != "down", 90)
     shop.wait_for_primary("shop-0")
     assert eventually(lambda: shop.sql("SELECT name FROM items ORDER BY name"), 60).split() == [

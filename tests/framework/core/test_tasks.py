@@ -221,13 +221,12 @@ def test_a_burst_shares_a_pass_but_creation_and_deletion_do_not_wait(kube, start
 def test_changes_that_never_stop_do_not_starve_a_debounced_object(kube, start_manager):
     moments = []
 
-    @controller(debounce=0.2)
+    @controller(debounce=0.2, report=lambda *_: None)  # no status, so no conflict to retry
     async def debounced(obj, ctx):
         moments.append(time.monotonic())
 
     start_manager(debounced, namespaces=(kube.namespace,))
     kube.create(widget())
-    kube.wait(WIDGET, "w")
 
     def edit_again():
         kube.patch(WIDGET, "w", {"spec": {"mode": str(time.monotonic())}})

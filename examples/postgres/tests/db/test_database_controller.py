@@ -33,6 +33,7 @@ async def pass_with(sample, states, revisions=("new", "new")):
     return await run_pass(DatabaseController, first, given=given, pods={"*": answers})
 
 
+@pytest.mark.asyncio
 async def test_the_users_template_reaches_the_pods(sample):
     database = sample("Database")
     database["spec"]["template"]["metadata"] = {"labels": {"team": "sales"}}
@@ -41,6 +42,7 @@ async def test_the_users_template_reaches_the_pods(sample):
     assert template["spec"]["containers"][0]["resources"] == {"requests": {"cpu": "100m", "memory": "128Mi"}}
 
 
+@pytest.mark.asyncio
 async def test_a_template_without_the_container_is_refused(sample):
     database = sample("Database")
     database["spec"]["template"]["spec"]["containers"][0]["name"] = "other"
@@ -57,11 +59,13 @@ async def test_a_template_without_the_container_is_refused(sample):
         (["primary", "streaming"], ["new", "new"], []),
     ],
 )
+@pytest.mark.asyncio
 async def test_the_replica_restarts_first(sample, states, revisions, evicted):
     result = await pass_with(sample, states, revisions)
     assert [each["metadata"]["name"] for each in result.deleted] == evicted
 
 
+@pytest.mark.asyncio
 async def test_the_replica_is_promoted_when_the_primary_has_restarted(sample):
     result = await pass_with(sample, ["stopped-primary", "standby"])
     assert (result.commands[-1].pod, result.commands[-1].stdin.decode()) == ("shop-1", scripts.PROMOTE)
