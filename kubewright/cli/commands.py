@@ -5,7 +5,7 @@ import json
 from enum import StrEnum
 from importlib import metadata
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from rich.console import Console
@@ -16,6 +16,7 @@ from kubewright.cli.editing import ProjectFolder
 from kubewright.cli.undeploy import undeploy as remove
 from kubewright.client.config import load_config
 from kubewright.model.base import Json
+from kubewright.model.errors import InputError
 from kubewright.project.loader import load_project
 from kubewright.project.locate import locate_project
 from kubewright.project.registry import Registration
@@ -27,8 +28,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(editing.app)
-
-Kubeconfig = Annotated[str | None, typer.Option(help="Default: $KUBECONFIG, or ~/.kube/config.")]
 
 
 def _show_version(asked: bool) -> None:
@@ -80,24 +79,72 @@ def list_kinds(
     Console(width=200).print(table)
 
 
+class LogLevel(StrEnum):
+    DEBUG = "debug"
+    INFO = "info"
+    WARN = "warn"
+    ERROR = "error"
+
+
+def _with_context(*names: str, help: str) -> Any:
+    return typer.Option(*names, help=help, rich_help_panel="On your own cluster")
+
+
 @app.command()
 def dev(
+    manager_flags: Annotated[
+        list[str] | None, typer.Argument(help="After `--`: flags and settings for the manager.")
+    ] = None,
     once: Annotated[bool, typer.Option("--once", help="Exit once the samples have settled.")] = False,
-    samples: Annotated[bool, typer.Option(help="Apply config/samples.")] = True,
+    samples: Annotated[bool | None, typer.Option(help="Apply config/samples.")] = None,
+    crds: Annotated[
+        list[Path] | None, typer.Option(help="A file or folder with more CRDs to install; repeatable.")
+    ] = None,
+    log_level: Annotated[LogLevel | None, typer.Option(help="Of the manager's log; default: info.")] = None,
     state_dir: Annotated[Path | None, typer.Option(help="Where the kubeconfig and logs go.")] = None,
     timeout: Annotated[float, typer.Option(help="With --once, seconds to wait for the samples.")] = 120,
     project: ProjectFolder = None,
+    context: Annotated[str | None, _with_context(help="Use this context's cluster, not a local one.")] = None,
+    kubeconfig: Annotated[str | None, _with_context(help="Default: $KUBECONFIG, or ~/.kube/config.")] = None,
+    yes: Annotated[bool, _with_context("--yes", help="Do not ask at the terminal.")] = False,
+    update_crds: Annotated[
+        bool,
+        _with_context("--update-crds", help="Change CRDs that others installed, or that would lose data."),
+    ] = False,
+    beside_manager: Annotated[
+        bool, _with_context("--beside-manager", help="Run although another manager of the project does.")
+    ] = False,
+    stand_ins: Annotated[bool, _with_context("--stand-ins", help="Start those in dev/.")] = False,
 ) -> None:
-    """Run a local control plane with the project's CRDs, webhooks, manager and samples."""
-    from kubewright.cli.dev import develop
+    """Run the project's manager and samples on a local control plane, and reload on each save."""
+    from kubewright.cli.dev.command import develop
+    from kubewright.cli.dev.request import Request
 
-    raise typer.Exit(develop(locate_project(project), state_dir, once=once, samples=samples, timeout=timeout))
+    if manager_flags and not manager_flags[0].startswith("-"):
+        raise InputError(f"dev takes no argument {manager_flags[0]!r}; see --help")
+    level = [f"--zap-log-level={log_level}"] if log_level else []
+    request = Request(
+        root=locate_project(project),
+        manager_flags=[*level, *(manager_flags or ())],
+        once=once,
+        timeout=timeout,
+        samples=samples,
+        crds=crds or [],
+        state_dir=state_dir,
+        context=context,
+        kubeconfig=kubeconfig,
+        yes=yes,
+        update_crds=update_crds,
+        beside_manager=beside_manager,
+        stand_ins=stand_ins,
+    )
+    raise typer.Exit(develop(request))
 
 
 @app.command()
 def undeploy(
     keep_crds: Annotated[bool, typer.Option("--keep-crds", help="Leave the CRDs and their objects.")] = False,
-    kubeconfig: Kubeconfig = None,
+    kubeconfig: Annotated[str | None, typer.Option(help="Default: $KUBECONFIG, or ~/.kube/config.")] = None,
     context: Annotated[str, typer.Option(help="The kubeconfig's context; default: its current one.")] = "",
     timeout: Annotated[float, typer.Option(help="Seconds to wait for the objects to go.")] = 120,
     project: ProjectFolder = None,

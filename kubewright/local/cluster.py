@@ -80,16 +80,19 @@ class LocalCluster(ControlPlane):
 
         With `collect`, the garbage collector knows them at once rather than within half a minute.
         """
-        names = set()
-        for crd in crds:
-            name = crd["metadata"]["name"]
-            names.add(name)
-            try:
-                self.kube.apply(crd, fieldValidation="Strict")
-            except ApiError as error:
-                raise InputError(f"the API server refused a CRD: {error}") from None
-            if self.kube.warnings:
-                raise InputError(f"CRD {name}: {'; '.join(self.kube.warnings)}")
+        self._await_crds({self._apply_crd(crd, strict=True) for crd in crds}, collect)
+
+    def _apply_crd(self, crd: Json, *, strict: bool) -> str:
+        name: str = crd["metadata"]["name"]
+        try:
+            self.kube.apply(crd, fieldValidation="Strict" if strict else "Warn")
+        except ApiError as error:
+            raise InputError(f"the API server refused a CRD: {error}") from None
+        if strict and self.kube.warnings:
+            raise InputError(f"CRD {name}: {'; '.join(self.kube.warnings)}")
+        return name
+
+    def _await_crds(self, names: set[str], collect: bool) -> None:
         for name in names:
             self.kube.wait(
                 "CustomResourceDefinition",
@@ -102,7 +105,10 @@ class LocalCluster(ControlPlane):
 
     def install(self, project: Project, extra_crds: Sequence[Json] = ()) -> None:
         """Install the project's CRDs and webhook configurations. Its manager must serve `webhook_port`."""
-        self.install_crds([*build_crds(project, self.client_config()), *extra_crds], collect=True)
+        names = {self._apply_crd(crd, strict=True) for crd in build_crds(project, self.client_config())}
+        # A warning about somebody else's CRD is nothing that the author could mend.
+        names |= {self._apply_crd(crd, strict=False) for crd in extra_crds}
+        self._await_crds(names, collect=True)
         self.install_webhooks(project)
 
     def install_webhooks(self, project: Project, port: int | None = None, namespace: str = "") -> None:

@@ -67,9 +67,16 @@ class Kube:
             "Accept" if method == "GET" else "Content-Type": media or "application/json",
             "User-Agent": "test",
         }
+        data = self._send(method, path, query, headers, None if body is None else json.dumps(body).encode())
+        reply: Json = json.loads(data) if data[:1] == b"{" else {"text": data.decode()}
+        return reply
+
+    def _send(
+        self, method: str, path: str, query: dict[str, str], headers: dict[str, str], data: bytes | None
+    ) -> bytes:
         if self._token:
             headers["Authorization"] = f"Bearer {self._token}"
-        url, data = f"{self._server}{path}?{urlencode(query)}", None if body is None else json.dumps(body)
+        url = f"{self._server}{path}?{urlencode(query)}"
         try:
             response = self._pool.request(method, url, body=data, headers=headers)
         except urllib3.exceptions.HTTPError as error:
@@ -78,10 +85,7 @@ class Kube:
         self.warnings = [text.replace('\\"', '"') for text in texts]
         if response.status >= 300:
             raise from_response(response.status, response.headers, response.data)
-        reply: Json = (
-            json.loads(response.data) if response.data[:1] == b"{" else {"text": response.data.decode()}
-        )
-        return reply
+        return response.data
 
     def kind(self, named: Named | Json) -> Kind:
         """The kind, with the plural and scope that the server gives it."""
@@ -98,9 +102,11 @@ class Kube:
         for root in ("/api", "/apis"):
             for group in self.request("GET", root, media=_DISCOVERY)["items"]:
                 name = group["metadata"].get("name", "")
-                for version in group["versions"]:
+                for version in group.get("versions", ()):
                     api_version = f"{name}/{version['version']}".lstrip("/")
                     for found in version.get("resources", ()):
+                        if not found.get("responseKind"):
+                            continue  # an aggregated API may have subresources with no parent
                         title, scoped = found["responseKind"]["kind"], found["scope"] == "Namespaced"
                         kind = Kind(api_version, title, found["resource"], scoped)
                         for alias in (title, f"{title}.{name}", f"{title}.{api_version}"):

@@ -1,5 +1,6 @@
 """A project's samples, and whether each has settled as it says it will."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,15 @@ NOTE = "dev.kubewright.io/note"
 """Shown beside the sample: what stands in for the real thing, say."""
 
 
+Apply = Callable[[Kube, Json], bool]
+"""Writes a sample. False means that an object of its name is somebody else's, and was left alone."""
+
+
+def apply_as_it_is(kube: Kube, obj: Json) -> bool:
+    kube.apply(obj, fieldValidation="Strict")
+    return True
+
+
 @dataclass
 class Sample:
     file: Path
@@ -29,15 +39,16 @@ class Sample:
     applied: bool = False
     settled: bool = False
     skipped: bool = False
+    """Whether it counts as settled while the cluster does not serve its kind."""
 
     @property
     def note(self) -> str:
         return str((self.obj["metadata"].get("annotations") or {}).get(NOTE, ""))
 
-    def advance(self, kube: Kube) -> None:
+    def advance(self, kube: Kube, apply: Apply = apply_as_it_is) -> None:
         """Apply it if that has not succeeded yet, and look at how it is."""
         metadata = self.obj["metadata"]
-        kube = kube.within(metadata.get("namespace") or "default")
+        kube = kube.within(metadata.get("namespace") or kube.namespace or "default")
         if not kube.serves(self.obj):
             self.state, self.detail, self.settled = (
                 "skipped",
@@ -46,9 +57,10 @@ class Sample:
             )
             return
         try:
+            self.applied = self.applied or apply(kube, self.obj)
             if not self.applied:
-                kube.apply(self.obj, fieldValidation="Strict")
-                self.applied = True
+                self.state, self.detail, self.settled = "left alone", "it was there already", True
+                return
             live = kube.get(kube.kind(self.obj), metadata["name"])
         except ApiError as error:
             self.state, self.settled = "missing" if self.applied else "refused", False

@@ -164,7 +164,11 @@ def _loader(project: Project, parts: tuple[Part, ...]) -> Callable[[bool], Proje
         else:
             each.hooks += [Hook(cls, True), Hook(cls, False)]
     name = f"test-{secrets.token_hex(4)}" if any(each.hooks for each in registrations) else "test"
-    return (lambda _: Project(name, project.root, registrations)) if registrations else load
+    return (
+        (lambda _: Project(name, project.root, registrations, settings=project.settings))
+        if registrations
+        else load
+    )
 
 
 @pytest.fixture

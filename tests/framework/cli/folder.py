@@ -5,8 +5,10 @@ import shutil
 import subprocess
 import sys
 import textwrap
+from contextlib import contextmanager
 from pathlib import Path
 
+from kubewright.testing import eventually
 from kubewright.text.yamlio import load_documents, read_objects, read_text
 from tests.support import ROOT
 
@@ -29,7 +31,15 @@ class Folder:
         if module == "mypy":
             self._warm_mypy()
         command = [self.python, "-P", "-m", module, *map(str, arguments)]
-        return subprocess.run(command, cwd=self.path, env=ENV, capture_output=True, text=True, timeout=600)
+        return subprocess.run(
+            command,
+            cwd=self.path,
+            env=ENV,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=600,
+        )
 
     def _warm_mypy(self):
         """The checkout's cache spares it the libraries; it checks again any module that differs."""
@@ -83,3 +93,23 @@ class Folder:
 
     def objects(self, pattern):
         return [obj for path in sorted(self.path.glob(pattern)) for obj in read_objects(path)]
+
+
+@contextmanager
+def dev(folder, state, *flags):
+    """`kubewright dev` once it is ready, and a function that gives its output so far."""
+    log = state.with_suffix(".log")
+    command = [sys.executable, "-m", "kubewright", "dev", "--state-dir", state, *flags]
+    env = ENV | {"PYTHONUNBUFFERED": "1", "KUBECONFIG": str(state.with_name("users-own"))}
+    with log.open("w") as output:
+        process = subprocess.Popen(
+            command, cwd=folder.path, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+        )
+    try:
+        eventually(lambda: "\nready" in log.read_text() or process.poll() is not None, 120, "dev is ready")
+        assert process.poll() is None, log.read_text()
+        yield process, log.read_text
+    finally:
+        process.kill()
+        process.wait()
+        print(log.read_text())

@@ -1,32 +1,20 @@
+import copy
+import re
 import signal
 import subprocess
-import sys
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
+import urllib3
 
-from kubewright.local.binaries import kubectl
+from kubewright import Kind
+from kubewright.client.config import load_config
+from kubewright.local.binaries import control_plane_binaries
 from kubewright.testing import eventually
-from tests.framework.cli.folder import ENV
-
-
-@contextmanager
-def dev(folder, state):
-    """The process, and a function that gives its output so far."""
-    log, command = (
-        state.with_suffix(".log"),
-        [sys.executable, "-m", "kubewright", "dev", "--state-dir", state],
-    )
-    env = ENV | {"PYTHONUNBUFFERED": "1", "KUBECONFIG": str(state.with_name("users-own"))}
-    with log.open("w") as output:
-        process = subprocess.Popen(command, cwd=folder.path, env=env, stdout=output, stderr=output)
-    try:
-        eventually(lambda: "\nready" in log.read_text(), 120, "dev is ready")
-        yield process, log.read_text
-    finally:
-        process.kill()
-        process.wait()
+from kubewright.text.yamlio import dump
+from tests.framework.cli.folder import dev
+from tests.framework.widgets import WIDGET_CRD, widget
 
 
 def processes_using(state):
@@ -37,31 +25,26 @@ def processes_using(state):
     return found
 
 
+def child(state, path):
+    flags = [f"--kubeconfig={state}/kubeconfig", f"--cache-dir={state}/kubectl", f"-o=jsonpath={{{path}}}"]
+    command = [control_plane_binaries()["kubectl"], "get", "cm/cache-sample-cache", *flags]
+    return subprocess.run(command, capture_output=True, text=True).stdout
+
+
 def test_saving_reloads_and_keeps_the_clusters_objects(shop, tmp_path):
     shop.register()
     shop.ok("sync")
     state = tmp_path / "state"
 
-    def child(path):
-        flags = [
-            f"--kubeconfig={state}/kubeconfig",
-            f"--cache-dir={state}/kubectl",
-            "-o",
-            f"jsonpath={{{path}}}",
-        ]
-        return subprocess.run(
-            [kubectl(), "get", "cm/cache-sample-cache", *flags], capture_output=True, text=True
-        ).stdout
-
     with dev(shop, state) as (process, output):
-        uid = eventually(lambda: child(".metadata.uid"))
+        uid = eventually(lambda: child(state, ".metadata.uid"))
         shop.edit("controllers/cache/cache.py", "cache.spec.message", "cache.spec.message +")
         eventually(
             lambda: "controllers/cache/cache.py:" in output() and "Waiting for the next save" in output()
         )
         shop.edit("controllers/cache/cache.py", "message +", "message.upper()")
-        eventually(lambda: child(".data.message") == "HELLO", 60)
-        assert child(".metadata.uid") == uid
+        eventually(lambda: child(state, ".data.message") == "HELLO", 60)
+        assert child(state, ".metadata.uid") == uid
 
         shop.register("- {group: cache, version: v1, kind: Shard, api: {}, controller: true}\n")
         eventually(lambda: "`kubewright sync` can write the model" in output())
@@ -98,3 +81,71 @@ def test_a_stand_in_that_is_no_context_manager_is_explained(shop):
     shop.write("dev/provider.py", "def stand_in(stage):\n    yield\n")
     message = shop.refused("dev", "--once")
     assert "dev/provider.py" in message and "@contextlib.contextmanager" in message
+
+
+def test_the_projects_code_finds_the_local_cluster_and_what_the_flags_add(shop, tmp_path):
+    shop.register()
+    shop.ok("sync")
+    shop.write("lib/words.py", 'WORD = "first"\n')
+    shop.write(
+        "lib/second_client.py",
+        """
+        import structlog
+        from kubernetes import client, config
+
+        def server():
+            structlog.get_logger().debug("in fine detail")
+            config.load_kube_config()
+            return client.Configuration.get_default_copy().host
+        """,
+    )
+    source = "controllers/cache/cache.py"
+    shop.edit(source, "cache.spec.message", 'f"{words.WORD} {second_client.server()}"')
+    shop.edit(source, "from apis", "from lib import second_client, words\nfrom apis")
+    shop.write(
+        "dev/provider.py",
+        """
+        from contextlib import contextmanager
+        from lib.second_client import server
+
+        @contextmanager
+        def stand_in(stage):
+            print("the stand-in reaches", server())
+            yield
+        """,
+    )
+    # As it comes from elsewhere: with a conversion webhook, and a format that draws a warning.
+    widgets = copy.deepcopy(WIDGET_CRD)
+    widgets["spec"] |= {"conversion": {"strategy": "Webhook"}}
+    schema = widgets["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+    schema.setdefault("properties", {})["shade"] = {"type": "string", "format": "colour"}
+    shop.write("vendor/crds/widgets.yaml", dump(widgets, Kind("v1", "Namespace").new("other")))
+    shop.write("vendor/crds/kustomization.yaml", "resources: [widgets.yaml]\n")
+    shop.write("config/samples/widget.yaml", dump(widget("extra")))
+    state = tmp_path / "state"
+
+    with dev(shop, state, "--crds=vendor/crds", "--log-level=debug") as (_, output):
+        server = load_config(str(state / "kubeconfig")).server
+        assert f"the stand-in reaches {server}" in output()
+        eventually(lambda: child(state, ".data.message") == f"first {server}")
+        eventually(lambda: re.search(r"Widget +extra +admitted", output()))
+        assert "in fine detail" in (state / "manager.log").read_text()
+        metrics = urllib3.request("GET", re.search(r"metrics: (\S+)", output())[1])
+        assert b"controller_runtime_reconcile_total" in metrics.data
+
+        shop.edit("lib/words.py", "first", "later")
+        eventually(lambda: child(state, ".data.message") == f"later {server}", 60)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--crds=gone.yaml"], "gone.yaml: No such file"),
+        (["--crds=config/default"], "config/default: the files directly in this folder hold no Custom"),
+        (["--kubeconfig=config"], "--kubeconfig needs --context"),
+        (["--context="], "--context: the name is empty"),
+        (["--", "--context=prod"], "put it before the `--`"),
+    ],
+)
+def test_bad_flags_start_nothing(shop, flags, message):
+    assert message in shop.refused("dev", *flags)

@@ -1,0 +1,82 @@
+"""Finds the traces of the project's other managers in a cluster."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+
+from kubewright.client.errors import ApiError, Conflict
+from kubewright.codegen.deployment import namespace_of, pod_labels
+from kubewright.local.kube import Kube
+from kubewright.model.base import Json
+from kubewright.model.errors import InputError
+from kubewright.model.kinds import Kind
+from kubewright.model.objects import Key, key_of
+from kubewright.project.registry import Project
+
+_DEPLOYMENT = Kind("apps/v1", "Deployment")
+_LEASE = Kind("coordination.k8s.io/v1", "Lease")
+_BESIDE = "Or pass --beside-manager, with scope flags after `--` that keep the two apart."
+
+
+def lease_to_hold(kube: Kube, project: Project) -> Key:
+    """Refuses if another manager runs. Else the Lease that a deployed one would want, so that it waits."""
+    try:
+        leases = _leases(kube, project)
+        others = running_deployments(kube, project) or _held(leases)
+    except ApiError as error:
+        raise InputError(f"cannot tell whether another manager runs: {error}\n{_BESIDE}") from None
+    if others:
+        raise InputError("\n".join([*others, f"Nothing was changed. Stop that manager first. {_BESIDE}"]))
+    name, namespace = project.object_name("leader"), kube.namespace
+    existing = [key_of(lease)[0] for lease in leases if key_of(lease)[1] == name]
+    if existing:
+        namespace = namespace_of(project) if namespace_of(project) in existing else existing[0]
+    with suppress(Conflict):  # a missing namespace or right should show now, and not as a manager that waits
+        kube.create(_LEASE.new(name, namespace=namespace), dryRun="All")
+    return namespace, name
+
+
+def running_deployments(kube: Kube, project: Project) -> list[str]:
+    """A line for each that has pods, or wants some. An overlay may have moved or renamed it."""
+    labels = ",".join(f"{key}={value}" for key, value in pod_labels(project).items())
+    lines = []
+    for deployment in kube.list_if_served(_DEPLOYMENT, labels=labels):
+        if deployment["spec"].get("replicas") or deployment.get("status", {}).get("replicas"):
+            namespace, name = key_of(deployment)
+            lines.append(
+                f"Deployment {namespace}/{name} runs this project's manager; to stop it: "
+                f"kubectl scale -n {namespace} deployment/{name} --replicas=0"
+            )
+    return lines
+
+
+def _leases(kube: Kube, project: Project) -> list[Json]:
+    """The project's Leases in every namespace, those of managers with scope flags too."""
+    pattern = re.escape(project.object_name("leader")) + "(-[0-9a-f]{8})?"
+    return [each for each in kube.list_if_served(_LEASE) if re.fullmatch(pattern, each["metadata"]["name"])]
+
+
+def _held(found: list[Json]) -> list[str]:
+    """A line for each Lease that was renewed lately, by this machine's clock."""
+    lines = []
+    for lease in found:
+        spec = lease.get("spec", {})
+        if spec.get("holderIdentity") and spec.get("renewTime"):
+            seconds = spec.get("leaseDurationSeconds", 0)
+            if datetime.fromisoformat(spec["renewTime"]) + timedelta(seconds=seconds) > datetime.now(UTC):
+                lines.append(
+                    f"a manager on {spec['holderIdentity'].partition('_')[0]} holds the Lease "
+                    f"{'/'.join(key_of(lease))}, which lapses {seconds} s after that manager is killed"
+                )
+    return lines
+
+
+def installed_webhooks(kube: Kube, project: Project) -> list[str]:
+    """The webhook configurations that a deployment of the project has left."""
+    found = []
+    for word in ("mutating", "validating"):
+        kind = Kind("admissionregistration.k8s.io/v1", f"{word.title()}WebhookConfiguration")
+        name = project.object_name(f"{word}-webhook-configuration")
+        if kube.find(kind, name):
+            found.append(f"{kind.name} {name}")
+    return found
