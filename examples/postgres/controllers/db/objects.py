@@ -114,5 +114,5 @@ def _complete(container: k8s.V1Container, database: Database) -> None:
     ]
     container.readiness_probe = k8s.V1Probe(tcp_socket=k8s.V1TCPSocketAction(port=PORT), period_seconds=2)
     # On SIGTERM alone, PostgreSQL would wait for its clients to leave.
-    stop = k8s.V1ExecAction(command=["sh", "-c", "pg_ctl stop --mode=fast --no-wait || true"])
-    container.lifecycle = k8s.V1Lifecycle(pre_stop=k8s.V1LifecycleHandler(var_exec=stop))
+    stop = {"exec": {"command": ["sh", "-c", "pg_ctl stop --mode=fast --no-wait || true"]}}
+    container.lifecycle = k8s.V1Lifecycle(pre_stop=k8s.V1LifecycleHandler.model_validate(stop))
