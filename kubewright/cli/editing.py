@@ -10,7 +10,8 @@ import typer
 from kubewright.codegen import create as creation
 from kubewright.codegen.entries import Identity, editing
 from kubewright.codegen.importer.crds import import_crds
-from kubewright.codegen.init import init_project
+from kubewright.codegen.init import complete_project, init_project, next_step_of_a_port
+from kubewright.codegen.plurals import keep_kubebuilders_plurals
 from kubewright.codegen.sync import sync as sync_tree
 from kubewright.codegen.tree import Tree
 from kubewright.model.errors import InputError
@@ -35,31 +36,41 @@ def _then_sync(root: Path, *, check: bool = False) -> Iterator[Tree]:
     """The block's edits and the sync after them happen together, or not at all."""
     with Tree(root) as tree:
         yield tree
+        keep_kubebuilders_plurals(tree)
         notes = sync_tree(tree)
         if check and tree.changes:
             drift = [f"{name} would be {change}" for name, change in sorted(tree.changes.items())]
             raise InputError("\n".join([*drift, "The tree does not match PROJECT; run `kubewright sync`."]))
-    for name, change in sorted(tree.changes.items()):
-        if not name.endswith("__init__.py"):
-            print(f"{change:8}{name}")
-    for note in notes:
-        print(f"note: {note}")
+    _report(tree, notes)
     if not tree.changes:
         print("Everything matches PROJECT.")
 
 
+def _report(tree: Tree, notes: list[str]) -> None:
+    for name, change in sorted(tree.changes.items()):
+        if not name.endswith("__init__.py"):
+            print(f"{change:8}{name}")
+    for note in dict.fromkeys([*notes, *tree.notes]):
+        print(f"note: {note}")
+
+
 @app.command()
 def init(
-    domain: Annotated[str, typer.Option(help="The suffix of the project's API groups.")],
+    domain: Annotated[str, typer.Option(help="The suffix of the project's API groups.")] = "",
     project_name: Annotated[str, typer.Option(help="Names the manager's objects; default: the folder.")] = "",
     repo: Annotated[str, typer.Option(help="The prefix of `path` in PROJECT's entries.")] = "",
     project: Annotated[Path, typer.Option(help="The folder to make it in.")] = Path(),
 ) -> None:
-    """Make a new project in the working directory."""
+    """Make a new project in the working directory, or add the files that a kubebuilder project lacks."""
+    if (project / "PROJECT").exists():
+        # No sync: its first drafts of the models would be in the way of `import`.
+        with Tree(project.resolve()) as tree:
+            complete_project(tree, domain, project_name, repo)
+        _report(tree, [])
+        print(next_step_of_a_port(tree.root))
+        return
     with _then_sync(project.resolve()) as tree:
-        kept = init_project(tree, domain, project_name, repo)
-    for note in kept:
-        print(f"note: {note}")
+        init_project(tree, domain, project_name, repo)
     print("Next: add an entry to PROJECT and run `kubewright sync`, or run `kubewright create api`.")
 
 

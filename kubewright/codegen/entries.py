@@ -36,6 +36,10 @@ class Entries:
         self.file = file
         self._resources = resources
 
+    def at(self, index: int) -> Any:
+        """The entry as it is written, by its key in `file.entries`."""
+        return self._resources[index]
+
     def find(self, identity: Identity) -> Any:
         """The entry as it is written, to be changed in place; None if there is none."""
         group = ".".join(filter(None, (identity.group, identity.domain)))
@@ -66,11 +70,15 @@ class Entries:
             if value or (key == "domain" and "api" in more)
         }
         try:
-            self.file.entries[len(self._resources)] = Entry.from_json(item)
+            entry = Entry.from_json(item)
         except ValidationError as error:
             raise InputError(
                 "\n".join(f"{c.field}: {c.detail}" for c in field_errors(error).causes)
             ) from None
+        named = [each.plural for each in self.file.versions_of(entry) if each.plural]
+        if named and not entry.plural:
+            entry.plural, item["plural"] = named[0], quoted(named[0])
+        self.file.entries[len(self._resources)] = entry
         self._resources.append(item)
         return item
 

@@ -1,12 +1,14 @@
-"""A new project."""
+"""A new project, or the files that a kubebuilder project lacks."""
 
 import json
 from importlib import metadata
+from pathlib import Path
 
 from kubewright.codegen.source import render
 from kubewright.codegen.tree import Tree
 from kubewright.model.errors import InputError
 from kubewright.model.names import check_dns_label, check_dns_subdomain
+from kubewright.project.file import read_project_file
 from kubewright.project.loader import default_name
 
 _FILES = {
@@ -19,11 +21,10 @@ _FILES = {
 }
 
 
-def init_project(tree: Tree, domain: str, name: str, repo: str) -> list[str]:
-    """Returns a note for each file that was there already, and is kept."""
-    if (tree.root / "PROJECT").exists():
+def init_project(tree: Tree, domain: str, name: str, repo: str) -> None:
+    if not domain:
         raise InputError(
-            f"{tree.root / 'PROJECT'} already exists; to add a kind, use `kubewright create api`"
+            "--domain: is needed for a new project, as in `kubewright init --domain example.com`"
         )
     name = name or default_name(tree.root)
     for flag, text, problem in (
@@ -32,13 +33,44 @@ def init_project(tree: Tree, domain: str, name: str, repo: str) -> list[str]:
     ):
         if problem:
             raise InputError(f"{flag}: {text!r} {problem}")
-    kept = [f"{path} was there already, and is kept" for path in _FILES if (tree.root / path).exists()]
+    _add_files(tree, domain, name, repo)
+
+
+def complete_project(tree: Tree, domain: str, name: str, repo: str) -> None:
+    """Add the files that are missing beside a PROJECT that kubewright did not make."""
+    file = read_project_file(tree.root / "PROJECT")
+    file.raise_problems()
+    header = file.header
+    for flag, given, present in (
+        ("--domain", domain, header.domain),
+        ("--project-name", name, header.project_name or default_name(tree.root)),
+        ("--repo", repo, header.repo),
+    ):
+        if given and given != present:
+            tree.notes.append(f"{flag} {given} has no effect, since PROJECT is kept; it means {present!r}")
+    if file.is_kubebuilders or not header.layout:
+        _add_files(tree, header.domain, header.project_name or default_name(tree.root), header.repo)
+    if not tree.changes:
+        raise InputError(f"{file.path} already exists; to add a kind, use `kubewright create api`")
+
+
+def next_step_of_a_port(root: Path) -> str:
+    if any(root.glob("config/crd/bases/*.yaml")):
+        return (
+            "Next: sync writes its own config/, so move the old one away, and import its CRDs:\n"
+            "  mv config config.old && kubewright import config.old/crd/bases/*.yaml"
+        )
+    return "Next: run `kubewright import` on the project's CRDs, or `kubewright sync` for blank models."
+
+
+def _add_files(tree: Tree, domain: str, name: str, repo: str) -> None:
     values = {"domain": domain, "name": name, "repo": repo or f"{domain}/{name}", "origin": _origin()}
     for path, template in _FILES.items():
+        if (tree.root / path).exists() and path != "PROJECT":
+            tree.notes.append(f"{path} was there already, and is kept")
         tree.create(path, render(f"project/{template}", **values))
     for package in ("apis", "controllers", "webhooks"):
         tree.create(f"{package}/__init__.py", "")
-    return kept
 
 
 def _origin() -> str:

@@ -11,6 +11,7 @@ from kubewright.codegen.example import example
 from kubewright.codegen.schema import compile_schema
 from kubewright.codegen.source import class_name, create_module, module_file, pascal_case, render, snake_case
 from kubewright.codegen.tree import Tree
+from kubewright.codegen.versions import clashes
 from kubewright.controller.reporting import has_standard_conditions
 from kubewright.model.base import Json
 from kubewright.model.kinds import built_in_group
@@ -52,6 +53,9 @@ class Scaffolder:
             if missing.role == "model" or not module or not all(each.model for each in versions):
                 continue
             values = self._subject(entry) | details[missing.role](missing) | {"written_to": module}
+            values["unwritten"] = unwritten = self._unwritten(entry)
+            for task in unwritten.values():
+                self._tree.notes.append(f"{task}; until it does, the tests that need it are skipped")
             create_module(self._tree, module, render(f"kind/{missing.role}.py", **values))
             folder, stem = module.split(".")[1:]
             test = f"tests/{folder}/test_{stem.removesuffix('_conversion')}_{missing.role}.py"
@@ -60,7 +64,7 @@ class Scaffolder:
             self.write_sample(entry)
 
     def write_sample(self, entry: Entry) -> None:
-        """Unless the entry has one. A new version starts from the sample of another."""
+        """Unless the entry has one. A version that has the schema of another starts from its sample."""
         model = self._registration(entry).model
         samples = [obj for file in sample_files(self._tree.root) for obj in yamlio.read_objects(file)]
         versions = {each.api_version for each in self._versions(entry)}
@@ -69,18 +73,37 @@ class Scaffolder:
             return
         schema = compile_schema(model)
         schema["required"] = [*schema.get("required", ()), "spec"]
-        content = like[0] if like and self._is_copy(entry) else example(schema)
+        schemas = {each.api_version: self._schema(each) for each in self._versions(entry)}
+        fitting = [obj for obj in like if schemas[obj["apiVersion"]] == schemas[entry.api_version]]
+        content = fitting[0] if fitting else example(schema)
         name = f"{entry.kind.lower()[:40]}-sample" + f"-{entry.version}" * bool(like)
         head = {"apiVersion": entry.api_version, "kind": entry.kind, "metadata": {"name": name}}
         path = f"config/samples/{self._file.folder(entry)}_{entry.version}_{entry.kind.lower()}.yaml"
         self._tree.create(path, yamlio.dump(head | {k: v for k, v in content.items() if k not in head}))
 
-    def _is_copy(self, entry: Entry) -> bool:
-        return module_file(model_module(self._file, entry)) in self._tree.changes
+    def _schema(self, entry: Entry) -> Json:
+        model = self._registration(entry).model
+        return compile_schema(model) if model else {}
 
     def _versions(self, entry: Entry) -> list[Entry]:
-        entries = self._file.entries.values()
-        return [each for each in entries if (each.api_group, each.kind) == (entry.api_group, entry.kind)]
+        return self._file.versions_of(entry)
+
+    def _by_hand(self, conversion: Missing) -> list[str]:
+        """The fields that the draft of this conversion cannot carry over."""
+        return clashes(self._schema(conversion.entry), self._schema(self._spoke(conversion)))
+
+    def _spoke(self, conversion: Missing) -> Entry:
+        return next(each for each in self._versions(conversion.entry) if each.version == conversion.detail)
+
+    def _unwritten(self, entry: Entry) -> dict[str, str]:
+        """What the author must write before the API server can convert the entry's kind, by file."""
+        unwritten = {}
+        for missing in self._missing:
+            if missing.role == "conversion" and missing.entry in self._versions(entry):
+                file, fields = module_file(missing.modules[0]), self._by_hand(missing)
+                if fields:
+                    unwritten[file] = f"{file} must convert {', '.join(fields)}"
+        return unwritten
 
     def _registration(self, entry: Entry) -> Registration:
         pairs = zip(self._file.entries.values(), self._project.registrations, strict=True)
@@ -146,8 +169,8 @@ class Scaffolder:
         return {"flags": missing.entry.webhooks}
 
     def _conversion(self, missing: Missing) -> Json:
-        spoke = next(each for each in self._versions(missing.entry) if each.version == missing.detail)
-        sides: dict[str, Any] = {}
+        spoke = self._spoke(missing)
+        sides: dict[str, Any] = {"by_hand": self._by_hand(missing)}
         for side, entry in (("hub", missing.entry), ("spoke", spoke)):
             sides[side] = self._subject(entry) | {
                 "alias": entry.kind + pascal_case(identifier(entry.version))

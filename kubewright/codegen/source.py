@@ -62,6 +62,7 @@ def _templates() -> jinja2.Environment:
         keep_trailing_newline=True,
     )
     environment.filters["quoted"] = json.dumps
+    environment.filters["comment"] = lambda text: json.dumps(text)[1:-1]
     environment.filters["scalar"] = lambda text: text if yamlio.is_plain(text) else json.dumps(text)
     return environment
 

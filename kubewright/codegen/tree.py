@@ -14,6 +14,8 @@ class Tree:
         self.root = root
         self.changes: dict[str, str] = {}
         """"created", "updated" or "removed", by path."""
+        self.notes: list[str] = []
+        """What the author should know about the changes."""
         self._before: dict[Path, bytes | None] = {}
         self._new_folders: list[Path] = []
 

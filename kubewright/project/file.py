@@ -139,6 +139,18 @@ class ProjectFile:
             lines = sorted(dict.fromkeys(self.problems), key=lambda problem: problem[0])
             raise InputError("\n".join(f"{self.path}:{line}: {problem}" for line, problem in lines))
 
+    @property
+    def is_kubebuilders(self) -> bool:
+        """Whether kubebuilder, or a tool built on it, started this file."""
+        layout = self.header.layout
+        plugins = [layout] if isinstance(layout, str) else layout
+        return bool(plugins) and not any(plugin.startswith("kubewright.io/") for plugin in plugins)
+
+    def versions_of(self, entry: Entry) -> list[Entry]:
+        """The entries of its kind, itself among them."""
+        entries = self.entries.values()
+        return [each for each in entries if (each.api_group, each.kind) == (entry.api_group, entry.kind)]
+
     def folder(self, entry: Entry) -> str:
         """The name that the entry's code goes by under apis/, controllers/ and webhooks/."""
         repo = self.header.repo

@@ -9,11 +9,14 @@ from pydantic import Field, StrictBool, StrictFloat, StrictInt, ValidationError
 from kubewright.codegen.entries import Entries, Identity, quoted
 from kubewright.codegen.importer.annotations import call
 from kubewright.codegen.importer.module import Module
+from kubewright.codegen.plurals import is_regular
 from kubewright.codegen.source import class_name, create_module, module_file
 from kubewright.codegen.tree import Tree
+from kubewright.codegen.versions import clashes
 from kubewright.model.base import Json, Model
 from kubewright.model.errors import InputError, field_errors
 from kubewright.model.kinds import pluralize
+from kubewright.project.file import Entry
 from kubewright.project.loader import model_module, module_path
 from kubewright.text.yamlio import read_objects
 
@@ -160,13 +163,15 @@ def _import(tree: Tree, entries: Entries, crd: _Crd, raw_versions: list[Json], c
     spec, names, own = crd.spec, crd.spec.names, entries.file.header.domain
     inside = own and spec.group.endswith(f".{own}")
     group, domain = (spec.group.removesuffix(f".{own}"), own) if inside else spec.group.partition(".")[::2]
-    plural = "" if names.plural == pluralize(names.kind) else names.plural
+    plural = "" if is_regular(names.kind, names.plural) else names.plural
     for version, raw in zip(spec.versions, raw_versions, strict=True):
         identity = Identity(group, version.name, names.kind, domain, plural)
         api = {"crdVersion": "v1", "namespaced": spec.scope == "Namespaced"}
         item = entries.find(identity) or entries.add(identity, api=api)
         item.pop("external", None)
         item.setdefault("api", api)
+        if plural:
+            item.setdefault("plural", quoted(plural))
         spokes = [quoted(other.name) for other in spec.versions if other is not version]
         if version.storage and spokes and spec.conversion.get("strategy") == "Webhook":
             item.setdefault("webhooks", {"conversion": True, "spoke": spokes, "webhookVersion": "v1"})
@@ -178,8 +183,31 @@ def _import(tree: Tree, entries: Entries, crd: _Crd, raw_versions: list[Json], c
             raise InputError(
                 f"{module_file(module)} already exists; move it away to import {names.kind} again"
             )
-        source = Module(names.kind).source(raw["schema"]["openAPIV3Schema"], list(_arguments(crd, version)))
-        create_module(tree, module, source)
+        _write(tree, module, names.kind, raw["schema"]["openAPIV3Schema"], list(_arguments(crd, version)))
+    _note_missing_conversion(tree, entries, entry, raw_versions)
+
+
+def _note_missing_conversion(tree: Tree, entries: Entries, entry: Entry, raw_versions: list[Json]) -> None:
+    first, *others = (raw["schema"]["openAPIV3Schema"] for raw in raw_versions)
+    fields = sorted({field for other in others for field in clashes(first, other)})
+    versions = [
+        index for index, each in entries.file.entries.items() if each in entries.file.versions_of(entry)
+    ]
+    if fields and not any((entries.at(index).get("webhooks") or {}).get("conversion") for index in versions):
+        tree.notes.append(
+            f"the versions of {entry.kind} differ in {', '.join(fields)}, and nothing converts them; "
+            "add that with `kubewright create webhook --conversion`"
+        )
+
+
+def _write(tree: Tree, name: str, kind: str, schema: Json, arguments: list[str]) -> None:
+    overrides = f"{name.rstrip('_')}_overrides"
+    module = Module(kind, overrides)
+    create_module(tree, name, module.source(schema, arguments))
+    if text := module.overrides_source():
+        if module_path(tree.root, overrides):
+            raise InputError(f"{module_file(overrides)} already exists; move it away to import {kind} again")
+        create_module(tree, overrides, text)
 
 
 def _arguments(crd: _Crd, version: _Version) -> Iterator[str]:

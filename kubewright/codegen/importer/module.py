@@ -12,6 +12,7 @@ from typing import Any
 import kubewright
 from kubewright.codegen.built_in import PRESERVE
 from kubewright.codegen.importer.annotations import Annotation, call, markers, scalar, sizes
+from kubewright.codegen.importer.built_ins import BuiltIn, candidates, expected_in, recognise
 from kubewright.codegen.schema import compile_part
 from kubewright.codegen.source import RESERVED_CLASSES, class_name, docstring, pascal_case, snake_case
 from kubewright.model.base import Json, Model, camel_case
@@ -43,14 +44,30 @@ _IMPORTS = {
 }
 _ENVELOPE = ("apiVersion", "kind", "metadata")
 _OF_THE_USE = ("default", "nullable")
+_LONGEST_INLINE = 60
+_OVERRIDES_HEAD = '''\
+"""How the imported CRD differs from the built-in models of today's `kubernetes` package.
+
+Each entry is a merge patch for one model's schema, in which None removes a field or a keyword. Delete an
+entry to follow the package. Where V1ObjectMeta has no properties, the server drops a template's labels.
+"""
+
+from kubewright import Overrides
+'''
 
 
 class Module:
-    def __init__(self, kind: str) -> None:
+    def __init__(self, kind: str, overrides_module: str = "") -> None:
+        """Long `Overrides` are kept apart in `overrides_module`, if there is one."""
         self._kind = kind
+        self._overrides_module = overrides_module
+        self._overrides: dict[str, str] = {}
+        """The name of each long one, by its source."""
         self._classes: dict[str, str] = {}
         self._by_shape: dict[str, str] = {}
         self._taken = {*RESERVED_CLASSES, *keyword.kwlist, class_name(kind)}
+        self._taken |= {model.__name__ for model in candidates()}
+        self._built_ins: set[str] = set()
 
     def source(self, schema: Json, arguments: list[str]) -> str:
         """`arguments` are the Resource's class arguments."""
@@ -58,8 +75,15 @@ class Module:
         body = "\n\n\n".join([*self._classes.values(), resource]) + "\n"
         used = {node.id for node in ast.walk(ast.parse(body)) if isinstance(node, ast.Name)}
         imports = {module: [name for name in names if name in used] for module, names in _IMPORTS.items()}
+        imports["kubernetes.client"] = sorted(self._built_ins)
+        imports[self._overrides_module] = list(self._overrides.values())
         lines = [f"from {module} import {', '.join(names)}" for module, names in imports.items() if names]
         return "\n".join(lines) + "\n\n\n" + body
+
+    def overrides_source(self) -> str:
+        """That of `overrides_module`, once `source` has run. Empty if it is not needed."""
+        constants = [f"{name} = {text}\n" for text, name in self._overrides.items()]
+        return "\n".join([_OVERRIDES_HEAD, *constants]) if constants else ""
 
     def _resource(self, schema: Json, arguments: list[str]) -> str:
         given, required = schema.pop("properties", {}), schema.get("required", [])
@@ -90,33 +114,60 @@ class Module:
         arguments = [f"Resource[{', '.join(sections)}]", *arguments, *_listed(markers(schema))]
         return f"class {class_name(self._kind)}({', '.join(arguments)}):\n" + "\n".join(lines)
 
-    def _annotation(self, given: Json, hint: str, parent: str, about: str = "") -> Annotation:
-        """`hint` names a class, should one be needed, and `about` describes it."""
+    def _annotation(
+        self, given: Json, hint: str, parent: str, about: str = "", expected: BuiltIn | None = None
+    ) -> Annotation:
+        """`hint` names a class, should one be needed, and `about` describes it. A spec has no `parent`."""
         schema = {key: value for key, value in given.items() if key not in ("default", "description")}
         if schema.get("type") == "object" and schema.get("properties"):
             nullable = ["Nullable"] * bool(schema.pop("nullable", False))
+            if parent and (built_in := self._built_in(schema, hint, given, expected)):
+                return replace(built_in, markers=built_in.markers + nullable)
             return Annotation(self._class(schema | {"description": about}, hint, parent), markers=nullable)
-        annotation = scalar(schema) or self._container(schema, hint, parent)
+        annotation = scalar(schema) or self._container(schema, hint, parent, expected)
         annotation.markers = markers(schema)
         if annotation.type == "list[Condition]" and "ListMap('type')" in annotation.markers:
             annotation.type = "Conditions"
             annotation.markers.remove("ListMap('type')")
         return annotation
 
-    def _container(self, schema: Json, hint: str, parent: str) -> Annotation:
+    def _built_in(self, schema: Json, hint: str, given: Json, expected: BuiltIn | None) -> Annotation | None:
+        own = {key: schema[key] for key in schema.keys() & {"x-kubernetes-validations"}}
+        rest = {key: value for key, value in schema.items() if key not in own}
+        match = recognise(rest | {"description": given.get("description", "")}, hint, expected)
+        if not match:
+            return None
+        self._built_ins.add(match.model.__name__)
+        overrides = [self._overrides_for(match.patches, hint)] if match.patches else []
+        return Annotation(match.model.__name__, markers=overrides + markers(own))
+
+    def _overrides_for(self, patches: dict[str, Json], hint: str) -> str:
+        text = call("Overrides", **patches)
+        if len(text) <= _LONGEST_INLINE or not self._overrides_module:
+            return text
+        if text not in self._overrides:
+            name = _first_free([f"{snake_case(hint).upper()}_OVERRIDES"], self._taken, "_")
+            self._taken.add(name)
+            self._overrides[text] = name
+        return self._overrides[text]
+
+    def _container(self, schema: Json, hint: str, parent: str, expected: BuiltIn | None) -> Annotation:
         kind = schema.pop("type", None)
         if kind == "array":
-            return Annotation(f"list[{self._item(schema.pop('items'), hint, parent)}]", sizes(schema, kind))
+            item = self._item(schema.pop("items"), hint, parent, expected)
+            return Annotation(f"list[{item}]", sizes(schema, kind))
         if kind == "object" and isinstance(schema.get("additionalProperties"), dict):
-            item = self._item(schema.pop("additionalProperties"), hint, parent)
+            item = self._item(schema.pop("additionalProperties"), hint, parent, expected)
             item = "Annotated[Any, PreserveUnknown]" if item == "Any" else item
             return Annotation(f"dict[str, {item}]", sizes(schema, kind))
         if not schema.pop(PRESERVE, False):
             schema[PRESERVE] = None
         return Annotation("Json" if kind == "object" else "Any")
 
-    def _item(self, schema: Json, hint: str, parent: str) -> str:
-        annotation = self._annotation(schema, _singular(hint), parent, schema.get("description", ""))
+    def _item(self, schema: Json, hint: str, parent: str, expected: BuiltIn | None) -> str:
+        annotation = self._annotation(
+            schema, _singular(hint), parent, schema.get("description", ""), expected
+        )
         default = [call("Schema", default=schema["default"])] if "default" in schema else []
         return str(replace(annotation, markers=annotation.markers + default))
 
@@ -140,6 +191,7 @@ class Module:
 
     def _fields(self, fields: Json, required: list[str], owner: str, base: str, taken: set[str]) -> list[str]:
         lines, taken = [], taken | _RESERVED_FIELDS
+        expected = expected_in(fields)
         for wire, schema in fields.items():
             stem, hint = snake_case(wire), pascal_case(wire)
             if not hint[:1].isalpha():
@@ -147,9 +199,8 @@ class Module:
             name = _first_free([stem, f"{stem}_"] if stem in _RESERVED_FIELDS else [stem], taken, "_")
             taken.add(name)
             alias = None if _SPELLINGS[base](name) == wire else wire
-            lines.append(
-                self._field(name, alias, schema, self._annotation(schema, hint, owner), wire in required)
-            )
+            annotation = self._annotation(schema, hint, owner, expected=expected.get(wire))
+            lines.append(self._field(name, alias, schema, annotation, wire in required))
         return lines
 
     def _field(

@@ -5,8 +5,9 @@ import types
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from kubewright.codegen.built_in import INT_OR_STRING, PRESERVE
 from kubewright.codegen.importer.module import Module
-from kubewright.codegen.schema import INT_OR_STRING, PRESERVE, compile_schema
+from kubewright.codegen.schema import compile_schema
 from kubewright.model.scalars import QUANTITY_PATTERN
 from tests.support import crd_parity, open_crd, shared
 
@@ -196,3 +197,24 @@ def test_bad_files_are_refused_with_the_cause(shop):
         shop.write("in.yaml", content)
         assert cause in shop.refused("import", "in.yaml")
     assert "absent.yaml: No such file" in shop.refused("import", "absent.yaml")
+
+
+def test_mypy_checks_the_arguments_of_imported_and_built_in_models(shop):
+    number = {"type": "integer"}
+    shop.write("in.yaml", json.dumps(crd(**{"from": number, "podCIDRs": number, "$ref": number})))
+    shop.ok("import", "in.yaml")
+    uses = """\
+        from kubernetes.client import V1ContainerPort, V1ExecAction, V1Probe
+
+        from apis.net.v1.rule import RuleResource, RuleSpec
+
+        RuleResource(spec=RuleSpec(from_=1, pod_cidrs=2, ref=3))
+        V1Probe(var_exec=V1ExecAction(command=["true"]), period_seconds=5)
+        V1ContainerPort(container_port=80)
+    """
+    shop.write("controllers/uses.py", uses)
+    shop.ok(module="mypy")
+    shop.edit("controllers/uses.py", "=80", '="80"')
+    shop.edit("controllers/uses.py", "=2", '="2"')
+    found = shop.run(module="mypy").stdout
+    assert 'Argument "container_port"' in found and 'Argument "pod_cidrs"' in found
