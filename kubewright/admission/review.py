@@ -9,13 +9,13 @@ from typing import Any
 import jsonpatch
 import orjson
 import structlog
-from prometheus_client import Counter
 from pydantic import ValidationError
 
 from kubewright.admission.bookkeeping import is_bookkeeping
 from kubewright.admission.webhook import Denied, Review, Webhook, access_of, timeout_of
 from kubewright.cache.cache import Cache
 from kubewright.guard import describe_error, guarded, text_of
+from kubewright.metrics import Counter
 from kubewright.model.base import Json
 from kubewright.model.errors import Cause, field_errors
 from kubewright.model.kinds import Kind

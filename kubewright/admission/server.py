@@ -5,9 +5,9 @@ from collections.abc import Awaitable, Callable, Mapping
 
 import orjson
 from aiohttp import web
-from prometheus_client import Counter, Gauge, Histogram
 
 from kubewright.client.wire import MAX_DEPTH
+from kubewright.metrics import Counter, Gauge, Histogram
 from kubewright.model.base import Json
 
 MAX_BODY = 7 * 2**20

@@ -4,8 +4,12 @@ import os
 import re
 import sys
 
-from kubewright.manager.main import run
-from kubewright.model.errors import InputError
+from kubewright._imports import lean_imports
+from kubewright._run import run
+
+with lean_imports():
+    import kubewright.manager.main  # noqa: F401 - the first to import structlog
+    from kubewright.model.errors import InputError
 
 _SWITCHES = "namespaced|resource|controller|defaulting|programmatic-validation|conversion|samples"
 

@@ -118,12 +118,12 @@ def dev(
 ) -> None:
     """Run the project's manager and samples on a local control plane, and reload on each save."""
     from kubewright.cli.dev.command import develop
-    from kubewright.cli.dev.request import Request
+    from kubewright.cli.dev.request import DevRequest
 
     if manager_flags and not manager_flags[0].startswith("-"):
         raise InputError(f"dev takes no argument {manager_flags[0]!r}; see --help")
     level = [f"--zap-log-level={log_level}"] if log_level else []
-    request = Request(
+    request = DevRequest(
         root=locate_project(project),
         manager_flags=[*level, *(manager_flags or ())],
         once=once,

@@ -6,7 +6,6 @@ from typing import Self
 from urllib.parse import urlencode
 
 import aiohttp
-from prometheus_client import Counter
 from yarl import URL
 
 from kubewright.client.config import Config
@@ -14,6 +13,7 @@ from kubewright.client.credentials import Credentials
 from kubewright.client.errors import ApiError, from_response
 from kubewright.client.routes import route_to
 from kubewright.client.warnings import ServerWarnings
+from kubewright.metrics import Counter
 
 Headers = list[tuple[str, str]]
 NO_TIMEOUT = aiohttp.ClientTimeout()

@@ -60,7 +60,9 @@ async def _install(packages: Sequence[str], prefix: Path) -> None:
     try:
         import rattler
     except ImportError:
-        raise InputError(f"fetching programs needs kubewright's `dev` extra; install it, {advice}") from None
+        raise InputError(
+            f"fetching programs needs kubewright's `tools` extra; install it, {advice}"
+        ) from None
     try:
         records = await rattler.solve(
             ["conda-forge"], packages, virtual_packages=rattler.VirtualPackage.detect()

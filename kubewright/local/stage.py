@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from kubewright.local.kube import Kube
+from kubewright.local.node import SimulatedNode
 from kubewright.model.errors import InputError
 
 
@@ -25,6 +26,8 @@ class Stage:
     """For the stand-in's files; it goes with the cluster."""
     env: dict[str, str] = field(default_factory=dict)
     """Add here what the manager's environment needs."""
+    node: SimulatedNode | None = None
+    """The simulated node, for `node.stand_in`. None on a cluster that the user named."""
 
 
 def find_stand_ins(root: Path) -> dict[str, Callable[[Stage], Any]]:

@@ -14,12 +14,12 @@ import re
 import time
 
 import structlog
-from prometheus_client import Gauge
 
 from kubewright.client.client import Client
 from kubewright.client.errors import ApiError, Conflict
 from kubewright.manager import pki
 from kubewright.manager.tls import POLL_SECONDS, ServingCertificate
+from kubewright.metrics import Gauge
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
 from kubewright.project.registry import Project

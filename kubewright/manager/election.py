@@ -14,11 +14,11 @@ import uuid
 from datetime import UTC, datetime
 
 import structlog
-from prometheus_client import Gauge
 
 from kubewright.client.client import Client
 from kubewright.client.errors import ApiError, Conflict
 from kubewright.manager.options import Options
+from kubewright.metrics import Gauge
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
 

@@ -5,9 +5,9 @@ import ssl
 from pathlib import Path
 
 import structlog
-from prometheus_client import Counter
 
 from kubewright.client.tls import load_key_pair
+from kubewright.metrics import Counter
 from kubewright.model.errors import InputError
 
 log = structlog.get_logger()

@@ -11,9 +11,9 @@ from types import FrameType
 from typing import Self
 
 import structlog
-from prometheus_client import Counter
 
 from kubewright.manager.tasks import TaskFactory
+from kubewright.metrics import Counter
 
 log = structlog.get_logger()
 _BLOCKS = Counter(

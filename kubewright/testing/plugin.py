@@ -19,22 +19,34 @@ from kubewright.local.kube import Kube
 from kubewright.local.node import SimulatedNode
 from kubewright.manager.logs import configure_logging
 from kubewright.manager.options import Options
+from kubewright.metrics import publish_metrics
 from kubewright.model.base import Json
 from kubewright.model.objects import kind_of
 from kubewright.project.loader import forget_modules, load_project
 from kubewright.project.locate import locate_project
 from kubewright.project.registry import Hook, Project, Registration
 from kubewright.testing.harness import RunningManager
+from kubewright.testing.isolation import LocalKubeconfig, is_in_project
 from kubewright.testing.life_cycle import LifeCycle
 from kubewright.testing.sweep import Sweep
 from kubewright.text.yamlio import read_objects
 
 Part = str | type[Controller[Any]] | type[Webhook[Any]]
+_KUBECONFIG = pytest.StashKey[LocalKubeconfig]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--sweep", choices=["sample", "all"], default="sample", help="how much the sweeps try")
     parser.addoption("--sweep-seed", type=int, default=1, help="chooses the sample of crash points")
+    parser.addini("keep_kubeconfig", "leave KUBECONFIG as it is in a kubewright project", "bool", False)
+
+
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """Before any of the project's code is imported, hide the developer's own cluster from it."""
+    if is_in_project(early_config.rootpath) and not early_config.getini("keep_kubeconfig"):
+        stack = ExitStack()
+        early_config.add_cleanup(stack.close)
+        early_config.stash[_KUBECONFIG] = stack.enter_context(LocalKubeconfig.in_force())
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -71,6 +83,7 @@ class _CapturedStderr:
 @pytest.fixture(scope="session")
 def project(pytestconfig: pytest.Config) -> Project:
     """The project whose PROJECT is in pytest's root folder."""
+    publish_metrics()
     return load_project(locate_project(pytestconfig.rootpath))
 
 
@@ -91,7 +104,9 @@ def cluster(
     configure_logging(
         Options(zap_encoder="console"), _CapturedStderr(pytestconfig.getoption("capture") != "no")
     )
-    with LocalCluster(tmp_path_factory.mktemp("cluster")) as cluster:
+    with LocalCluster(tmp_path_factory.mktemp("cluster")) as cluster, ExitStack() as stack:
+        if kubeconfig := pytestconfig.stash.get(_KUBECONFIG, None):
+            stack.enter_context(kubeconfig.leading_to(cluster.kubeconfig))
         cluster.install(project, extra_crds)
         only_webhooks = {"controllers": (), "enable_webhooks": True, "webhook_port": cluster.webhook_port}
         with RunningManager(cluster, lambda _: project, **only_webhooks):

@@ -19,6 +19,7 @@ import kubewright.manager.certificates  # noqa: F401 - for its metric
 import programs.instanceha.reporting  # noqa: F401 - for its metrics
 from kubewright.cli.commands import app
 from kubewright.manager.options import Options
+from kubewright.metrics import OWN_REGISTRY
 from kubewright.testing import plugin
 from tests.promises.api import breaking_changes, public_api, public_members
 from tests.support import ROOT
@@ -67,7 +68,8 @@ def other_lines():
     yield from commands(typer.main.get_command(app), "command kubewright")
     for flag in fields(Options):
         yield f"command kubewright run --{flag.name.replace('_', '-')}"
-    for name in [family.name for family in REGISTRY.collect()] + re.findall(r'Family\(\s*"(\w+)"', source):
+    registered = [family.name for registry in (REGISTRY, OWN_REGISTRY) for family in registry.collect()]
+    for name in registered + re.findall(r'Family\(\s*"(\w+)"', source):
         if not name.startswith(("python_", "process_")):
             yield f"metric {name}"
     for mark in re.findall(r'"((?:dev\.)?kubewright\.io/(?:[\w-]+|\{name\}))"', source):

@@ -12,7 +12,7 @@ from rich.console import Console
 
 from kubewright.cli.dev.local import LocalTarget
 from kubewright.cli.dev.remote import RemoteTarget
-from kubewright.cli.dev.request import Request
+from kubewright.cli.dev.request import DevRequest
 from kubewright.cli.dev.session import Session
 from kubewright.cli.dev.sources import Sources
 from kubewright.cli.dev.target import Target
@@ -25,7 +25,7 @@ from kubewright.manager.options import Options
 from kubewright.model.errors import InputError
 
 
-def develop(request: Request) -> int:
+def develop(request: DevRequest) -> int:
     """Returns the exit status."""
     configure_logging(Options(zap_log_level="error"))
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -41,7 +41,7 @@ def develop(request: Request) -> int:
     return 130 if request.once else 0
 
 
-def _run(request: Request, folder: Path, console: Console) -> int:
+def _run(request: DevRequest, folder: Path, console: Console) -> int:
     target: Target
     if request.context:
         target = RemoteTarget(request, load_config(request.kubeconfig, request.context), folder, console)
@@ -54,7 +54,7 @@ def _run(request: Request, folder: Path, console: Console) -> int:
             stack.enter_context(sources.watched())
         tree = sources.load()
         stack.enter_context(target.opened(tree))
-        stage = Stage(target.kube, folder)
+        stage = Stage(target.kube, folder, node=target.node)
         if target.with_stand_ins:
             stack.enter_context(stand_ins(request.root, stage))
         session = Session(request, sources, target, stage, console)

@@ -10,6 +10,7 @@ from kubewright.cli.dev.crds import without_conversion
 from kubewright.cli.dev.sources import Tree
 from kubewright.local.cluster import MANAGER_NAMESPACE, LocalCluster
 from kubewright.local.kube import Kube
+from kubewright.local.node import SimulatedNode
 from kubewright.local.samples import Sample, apply_as_it_is
 from kubewright.model.base import Json
 from kubewright.model.errors import InputError
@@ -20,6 +21,7 @@ class LocalTarget:
     """Everything is installed, webhooks too, and the manager has the rights that its manifests give it."""
 
     kube: Kube
+    node: SimulatedNode | None
     with_stand_ins = True
     caption = "The node is simulated: pods are marked ready, but run nothing."
     pause = 0.3
@@ -32,7 +34,7 @@ class LocalTarget:
     def opened(self, tree: Tree) -> Iterator[None]:
         self._console.print("Starting etcd, kube-apiserver and kube-controller-manager")
         with LocalCluster(self._folder) as self._cluster:
-            self.kube = self._cluster.kube
+            self.kube, self.node = self._cluster.kube, self._cluster.node
             self.install(tree)
             yield
 

@@ -18,12 +18,13 @@ from kubewright.cli.dev.crds import without_conversion
 from kubewright.cli.dev.handover import Handover
 from kubewright.cli.dev.plan import CRD, Step, plan_crds
 from kubewright.cli.dev.remote_kube import RemoteKube
-from kubewright.cli.dev.request import Request
+from kubewright.cli.dev.request import DevRequest
 from kubewright.cli.dev.sources import Tree
 from kubewright.client.config import Config
 from kubewright.client.errors import ApiError
 from kubewright.codegen.crd import build_crds
 from kubewright.local.kube import Kube, condition
+from kubewright.local.node import SimulatedNode
 from kubewright.local.samples import Sample
 from kubewright.local.stage import find_stand_ins
 from kubewright.manager.options import Options
@@ -45,9 +46,10 @@ class RemoteTarget:
     """
 
     kube: Kube
+    node: SimulatedNode | None = None
     pause = 1.0
 
-    def __init__(self, request: Request, config: Config, folder: Path, console: Console) -> None:
+    def __init__(self, request: DevRequest, config: Config, folder: Path, console: Console) -> None:
         self._request, self._config, self._console = request, config, console
         self.kubeconfig = folder / "manager.kubeconfig"
         self.with_stand_ins = request.stand_ins

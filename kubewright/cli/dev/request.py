@@ -10,7 +10,7 @@ from kubewright.model.errors import InputError
 
 
 @dataclass(frozen=True)
-class Request:
+class DevRequest:
     """The command's flags; `--help` describes them."""
 
     root: Path

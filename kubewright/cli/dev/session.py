@@ -10,7 +10,7 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from kubewright.cli.dev.request import Request
+from kubewright.cli.dev.request import DevRequest
 from kubewright.cli.dev.sources import Sources, Tree
 from kubewright.cli.dev.target import Target
 from kubewright.client.errors import ApiError
@@ -27,7 +27,7 @@ class Session:
     """After a save that does not load, or that the cluster refuses, the last good manager keeps running."""
 
     def __init__(
-        self, request: Request, sources: Sources, target: Target, stage: Stage, console: Console
+        self, request: DevRequest, sources: Sources, target: Target, stage: Stage, console: Console
     ) -> None:
         self._request, self._sources, self._target = request, sources, target
         self._stage, self._console = stage, console

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from kubewright.cli.dev.sources import Tree
 from kubewright.local.kube import Kube
+from kubewright.local.node import SimulatedNode
 from kubewright.local.samples import Sample
 from kubewright.model.base import Json
 from kubewright.project.registry import Project
@@ -17,6 +18,7 @@ class Target(Protocol):
     kubeconfig: Path
     """What `KUBECONFIG` names for the project's code in this process. It exists once this is opened."""
     kube: Kube
+    node: SimulatedNode | None
     with_stand_ins: bool
     caption: str
     """Shown under the samples."""

@@ -110,6 +110,7 @@ def test_the_projects_code_finds_the_local_cluster_and_what_the_flags_add(shop, 
 
         @contextmanager
         def stand_in(stage):
+            assert stage.node.stand_in
             print("the stand-in reaches", server())
             yield
         """,

@@ -1,5 +1,6 @@
 """The package as users get it, in a new environment outside the checkout."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -69,6 +70,11 @@ def test_from_nothing_to_a_tested_operator(source, python, url_of, tmp_path):
     folder.ok("init", "--domain", "example.com")
     (dependency,) = tomllib.loads(folder.read("pyproject.toml"))["project"]["dependencies"]
     assert dependency.startswith(f"kubewright @ {url}")
+    report = folder.ok(
+        "install", "--dry-run", "--ignore-installed", "--quiet", "--report=-", *pinned, ".[dev]", module="pip"
+    )
+    installed = {each["metadata"]["name"].lower() for each in json.loads(report)["install"]}
+    assert {"pytest", "mypy"} <= installed and not installed & {"azure-core", "aiokafka", "minio", "redis"}
     folder.register()
     folder.ok("sync")
     assert "cache-sample" in folder.ok("dev", "--once")
