@@ -72,7 +72,9 @@ class _Reader:
         if isinstance(data, model):
             return data
         if not isinstance(data, Mapping):
-            return self._refuse(data, path, "an object")
+            return self._refuse(
+                data, path, f"a {model.__name__}" if isinstance(data, BaseModel) else "an object"
+            )
         fields, names = fields_of(model), _names(model)
         values, remainder = {}, Remainder()
         for key, given in data.items():

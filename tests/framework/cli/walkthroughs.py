@@ -1,4 +1,4 @@
-"""The tutorial and the Website example of a checkout, followed with today's kubewright."""
+"""The tutorial and the examples of a checkout, followed with today's kubewright."""
 
 import re
 import shlex
@@ -30,13 +30,19 @@ def follow_tutorial(checkout, empty):
     return re.findall(r"(\d+) passed", output)
 
 
-def check_website_example(checkout, shop):
-    for name, content in Folder(checkout / "examples/website").files().items():
+def check_example(folder, shop):
+    """Does what an example's README says. Returns what `dev --once` printed."""
+    for name, content in Folder(folder).files().items():
         if name not in ("README.md", "ruff.toml"):
             shop.write(name, content)
     assert not re.search(r"^created .*\.py$", shop.ok("sync"), re.MULTILINE), "the example lacks a file"
     shop.lint()
-    shop.ok("dev", module="mypy")
+    if (folder / "dev").is_dir():
+        shop.ok("dev", module="mypy")
     shop.ok(module="pytest")
-    ready = re.findall(r"^Website +(\w+) +Ready", shop.ok("dev", "--once"), re.MULTILINE)
-    assert ready == ["blog", "archive"]
+    return shop.ok("dev", "--once")
+
+
+def check_website_example(checkout, shop):
+    printed = check_example(checkout / "examples/website", shop)
+    assert re.findall(r"^Website +(\w+) +Ready", printed, re.MULTILINE) == ["blog", "archive"]

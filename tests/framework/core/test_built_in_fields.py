@@ -90,6 +90,7 @@ def project_of(model, root=Path()):
     return Project("apps", root, [Registration(kw.kind_of(model), model)])
 
 
+@pytest.mark.long
 def test_a_template_goes_from_the_spec_into_children(cluster, kube, install_crd, start_manager):
     (crd,) = build_crds(project_of(App), cluster.client_config())
     assert len(json.dumps(crd)) < 256 * 1024, "too large for the annotation of `kubectl apply`"
