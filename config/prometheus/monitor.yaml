@@ -58,6 +58,13 @@ spec:
         severity: warning
       annotations:
         summary: Controller {{ $labels.controller }} keeps failing; see its objects' Events.
+    - alert: OperatorTaskFailing
+      expr: rate(kubewright_task_failures_total{job="kubewright-metrics-service"}[5m]) > 0
+      for: 15m
+      labels:
+        severity: warning
+      annotations:
+        summary: Task {{ $labels.task }} of controller {{ $labels.controller }} keeps failing; see the log.
     - alert: OperatorQueueBacklog
       expr: sum by (controller) (workqueue_depth{job="kubewright-metrics-service",priority="0"}) > 100
       for: 15m

@@ -40,9 +40,9 @@ class ExecResult:
 
 async def run_command(socket: Socket, stdin: bytes | None, limit: int) -> ExecResult:
     """Feed the command and read its output at the same time, since it may block on either."""
-    feeding = asyncio.create_task(_feed(socket, stdin))
     stdout, stderr, status, truncated = bytearray(), bytearray(), b"", False
-    try:
+    async with asyncio.TaskGroup() as tasks:
+        feeding = tasks.create_task(_feed(socket, stdin))
         async for message in socket:
             if message.type is not aiohttp.WSMsgType.BINARY:
                 break
@@ -56,7 +56,6 @@ async def run_command(socket: Socket, stdin: bytes | None, limit: int) -> ExecRe
                 del stderr[:-limit]
             elif channel == _STATUS:
                 status += data
-    finally:
         feeding.cancel()
     return ExecResult(bytes(stdout), bytes(stderr), _exit_code(status), truncated)
 
@@ -85,17 +84,16 @@ def _exit_code(text: bytes) -> int:
 
 async def relay(socket: Socket, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     """Join a local connection to a pod's port, until either side has finished."""
-    sending = asyncio.create_task(_send_all(reader, socket))
-    receiving = asyncio.create_task(_receive_all(socket, writer))
-    try:
+    async with asyncio.TaskGroup() as tasks:
+        sending = tasks.create_task(_send_all(reader, socket))
+        receiving = tasks.create_task(_receive_all(socket, writer))
         await asyncio.wait([sending, receiving], return_when=asyncio.FIRST_COMPLETED)
         # The protocol cannot close one direction, and a client that has said all may await an answer.
         await asyncio.wait([receiving], timeout=_LINGER_SECONDS)
-        if receiving.done():
-            receiving.result()
-    finally:
         sending.cancel()
         receiving.cancel()
+    if not receiving.cancelled() and receiving.result():
+        raise ApiError(502, receiving.result())
 
 
 async def _send_all(reader: asyncio.StreamReader, socket: Socket) -> None:
@@ -104,18 +102,20 @@ async def _send_all(reader: asyncio.StreamReader, socket: Socket) -> None:
             await socket.send_bytes(_DATA + data)
 
 
-async def _receive_all(socket: Socket, writer: asyncio.StreamWriter) -> None:
+async def _receive_all(socket: Socket, writer: asyncio.StreamWriter) -> str:
+    """Gives the node's complaint, if it has one."""
     opened = set()
     with suppress(ConnectionError):
         async for message in socket:
             if message.type is not aiohttp.WSMsgType.BINARY:
-                return
+                break
             channel, data = message.data[:1], message.data[1:]
             if channel not in opened:  # each opens with the port's number
                 opened.add(channel)
                 data = data[2:]
             if channel == _ERROR and data:
-                raise ApiError(502, data.decode(errors="replace"))
+                return str(data.decode(errors="replace"))
             if channel == _DATA:
                 writer.write(data)
                 await writer.drain()
+    return ""

@@ -17,6 +17,11 @@ _ALERTS = {
         "30m",
         "Controller {{ $labels.controller }} keeps failing; see its objects' Events.",
     ),
+    "TaskFailing": (
+        "rate(kubewright_task_failures_total{JOB}[5m]) > 0",
+        "15m",
+        "Task {{ $labels.task }} of controller {{ $labels.controller }} keeps failing; see the log.",
+    ),
     "QueueBacklog": (
         'sum by (controller) (workqueue_depth{JOB,priority="0"}) > 100',
         "15m",

@@ -9,7 +9,7 @@ from kubewright.cache.reader import Reader
 from kubewright.client.api import POD
 from kubewright.client.errors import ApiError
 from kubewright.client.streams import ExecResult
-from kubewright.controller.effects import Exec, PortForward, Request
+from kubewright.controller.effects import Exec, PlainRequest, PortForward
 from kubewright.controller.executor import Executor
 from kubewright.controller.outcome import Failure, Waiting
 from kubewright.controller.tunnel import open_tunnel
@@ -139,7 +139,7 @@ class DirectCalls(Reader):
         if not path.startswith("/") or "?" in path:
             raise ValueError("a request takes a path such as /version, and its parameters in query=")
         executor = self._executor_in_use()
-        effect = Request(method.upper(), path, with_nulls(body), dict(query or {}), content_type)
+        effect = PlainRequest(method.upper(), path, with_nulls(body), dict(query or {}), content_type)
         self._hide_credentials(effect.body)
         try:
             reply = await executor.request(effect)

@@ -27,7 +27,7 @@ class PortForward:
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
+class PlainRequest:
     """Any request to the API server. The framework does not know what it changes."""
 
     method: str
@@ -37,4 +37,4 @@ class Request:
     content_type: str
 
 
-Effect = Exec | PortForward | Request
+Effect = Exec | PortForward | PlainRequest

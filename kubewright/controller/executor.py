@@ -10,7 +10,7 @@ from kubewright.cache.cache import Cache
 from kubewright.cache.entry import MANAGED_LABEL, can_be_held
 from kubewright.client.errors import ApiError, Conflict, NotFound, is_absent
 from kubewright.client.streams import ExecResult
-from kubewright.controller.effects import Exec, PortForward, Request
+from kubewright.controller.effects import Exec, PlainRequest, PortForward
 from kubewright.controller.record import PassRecord
 from kubewright.controller.writes import Apply, Create, Delete, Evict, Patch, UpdateStatus, Write, guard_for
 from kubewright.model.base import Json
@@ -66,7 +66,7 @@ class Executor:
         self.record.effects.append(effect)
         return partial(self.cache.client.forward, effect.pod, effect.port)
 
-    async def request(self, effect: Request) -> Any:
+    async def request(self, effect: PlainRequest) -> Any:
         if effect.method != "GET":
             self.record.effects.append(effect)
         api = self.cache.client

@@ -85,7 +85,7 @@ class Tasks:
     """Runs one controller's `on_start`, and then its background tasks.
 
     Whatever they raise is logged and counted, and they are tried again. None is left when `running` ends,
-    unless it ignores its cancellation.
+    so none works beside the next leader's.
     """
 
     def __init__(self, name: str, controller: Any, cache: Cache, access: Access, wake: Wake) -> None:
@@ -96,7 +96,9 @@ class Tasks:
         self._deliver = wake
         self._context = TaskContext(cache, access, self._wake)
         self._redactor = self._context._redactor
-        self._tasks: list[asyncio.Task[None]] = []
+        self._running: set[asyncio.Task[Any]] = set()
+        self._background = background_tasks_of(type(controller))
+        self._failures = {task: _FAILURES.labels(name, task) for task in ("on_start", *self._background)}
         self._loop = asyncio.get_running_loop()
         self._lock = threading.Lock()
         self._wakes: dict[Key, str] = {}  # guarded by the lock
@@ -119,14 +121,25 @@ class Tasks:
     async def running(self) -> AsyncIterator[None]:
         """The block is entered after the first try of `on_start`."""
         tried = asyncio.Event()
-        self._tasks.append(asyncio.create_task(self._start_all(tried)))
-        try:
-            await tried.wait()
-            yield
-        finally:
-            for task in self._tasks:
+        async with asyncio.TaskGroup() as self._tasks:
+            self._track(self._tasks.create_task(self._start_all(tried)))
+            try:
+                await tried.wait()
+                yield
+            finally:
+                await self._cancel_all()
+
+    def _track(self, task: asyncio.Task[Any]) -> None:
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
+
+    async def _cancel_all(self) -> None:
+        """Again and again, since a bare `except` in a loop swallows a cancellation."""
+        stubborn = set(self._running)
+        while stubborn:
+            for task in stubborn:
                 task.cancel()
-            _, stubborn = await asyncio.wait(self._tasks, timeout=STOP_SECONDS)
+            _, stubborn = await asyncio.wait(stubborn, timeout=STOP_SECONDS)
             if stubborn:
                 log.warning("a background task ignores its cancellation", controller=self._name)
 
@@ -142,8 +155,8 @@ class Tasks:
             await self.start()
             if not self.start_failure:
                 self._wake(("", ""), "the controller has started")
-        for name in background_tasks_of(type(self._controller)):
-            self._tasks.append(asyncio.create_task(self._supervise(name)))
+        for name in self._background:
+            self._track(self._tasks.create_task(self._supervise(name)))
 
     async def _supervise(self, name: str) -> None:
         pause = FIRST_RETRY
@@ -158,7 +171,6 @@ class Tasks:
 
     async def _attempt(self, name: str, call: Callable[[], Awaitable[None]]) -> Outcome | None:
         """How the call failed, if it did. It gets a task of its own, which it may cancel at no cost to us."""
-        failures = _FAILURES.labels(self._name, name)
 
         async def run() -> Outcome | None:
             LOG_SCOPE.set(({"controller": self._name, "task": name}, self._redactor))
@@ -171,16 +183,14 @@ class Tasks:
                 return outcome
             return None
 
-        outcome = None
-        try:
-            outcome = await asyncio.create_task(run())
-        except asyncio.CancelledError:
-            outcome = Outcome("failed", f"{name} was cancelled, and not by the manager")
-        supervisor = asyncio.current_task()
-        if supervisor and supervisor.cancelling():  # also if the author's code has swallowed that
-            raise asyncio.CancelledError
+        async with asyncio.TaskGroup() as tasks:
+            attempt = tasks.create_task(run())
+            self._track(attempt)
+        outcome: Outcome | None = Outcome("failed", f"{name} was cancelled, and not by the manager")
+        if not attempt.cancelled():
+            outcome = attempt.result()
         if outcome:
-            failures.inc()
+            self._failures[name].inc()
         return outcome
 
     def _wake(self, key: Key, reason: str) -> None:

@@ -31,21 +31,26 @@ async def open_tunnel(executor: Executor, effect: PortForward) -> AsyncIterator[
             last_error = error
 
     def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        task = asyncio.create_task(forward(reader, writer))
+        if not server.is_serving():  # it came just as the block ended
+            writer.close()
+            return
+        task = tasks.create_task(forward(reader, writer))
         connections.add(task)
         task.add_done_callback(connections.discard)
         task.add_done_callback(lambda _: writer.close())
 
-    server = await asyncio.start_server(accept, "127.0.0.1", 0)
-    try:
-        yield server.sockets[0].getsockname()[1]
-    except Exception as error:
-        if last_error is None or isinstance(error, Failure | Waiting):
-            raise
-        where = f"port {effect.port} of {describe(POD, effect.pod)}"
-        raise Failure(f"cannot reach {where}: {text_of(last_error)}", reason="PortForwardFailed") from error
-    finally:
+    raised: BaseException | None = None
+    async with asyncio.TaskGroup() as tasks:
+        server = await asyncio.start_server(accept, "127.0.0.1", 0)
+        try:
+            yield server.sockets[0].getsockname()[1]
+        except BaseException as error:
+            raised = error  # the group would wrap it, and the author's `except` would miss it
         server.close()
         for task in connections:
             task.cancel()
-        await asyncio.gather(*connections, return_exceptions=True)
+    if last_error and isinstance(raised, Exception) and not isinstance(raised, Failure | Waiting):
+        where = f"port {effect.port} of {describe(POD, effect.pod)}"
+        raise Failure(f"cannot reach {where}: {text_of(last_error)}", reason="PortForwardFailed") from raised
+    if raised is not None:
+        raise raised

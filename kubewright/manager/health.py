@@ -12,10 +12,12 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from kubewright.cache.cache import Cache
-from kubewright.cache.informer import Informer, NotServed
+from kubewright.cache.informer import Informer, NotServed, Unwatchable
 
 
 def _state(informer: Informer) -> tuple[bool, str]:
+    if isinstance(informer.error, Unwatchable):
+        return True, f"uncached: {informer.error}"
     if isinstance(informer.error, NotServed):
         return True, f"absent: {informer.error}"
     if informer.error:
@@ -61,7 +63,7 @@ class Health(Collector):
             view = "metadata" if informer.view.metadata_only else str(informer.view.selector) or "all"
             values = [f"{informer.kind.resource}/{informer.kind.version}", informer.namespace, view]
             healthy.add_metric(values, _state(informer)[0])
-            served.add_metric(values, not isinstance(informer.error, NotServed))
+            served.add_metric(values, type(informer.error) is not NotServed)
             size.add_metric(values, len(informer.store))
             readers.add_metric(values, sum(1 for _ in informer.store.subscribers()))
         yield from (healthy, served, size, readers)

@@ -62,7 +62,8 @@ def _is_harmless(change):
         # A class attribute's value is a default. How a constructor computes an attribute is its own affair.
         return "class-attribute" not in change.obj.labels and change.obj.parent.is_class
     if change.kind is griffe.BreakageKind.CLASS_REMOVED_BASE:
-        # The base has only moved to another private module.
+        # The base has only moved to another private module, or further up.
         kept = {base.name for base in change.obj.mro()}
+        kept |= {str(built_in) for base in change.obj.mro() for built_in in base.bases}
         return all(str(base) in kept for base in change.old_value)
     return False

@@ -281,6 +281,7 @@ def test_a_kind_that_cannot_be_watched_is_read_from_the_server(kube, new_manager
         kube.patch(WIDGET, "w", {"spec": {"size": 2}})
         kube.wait(WIDGET, "w", lambda each: each["status"]["note"] == "2m 2m")
         assert manager.probe()[0] == 200
+        assert manager.metric("kubewright_cache_served", resource="pods.metrics.k8s.io/v1beta1") == 1
 
 
 def test_component_statuses_are_read(kube, start_manager):

@@ -1,6 +1,7 @@
 """Work outside a pass: the start-up hook, background tasks, wake-ups and the debounce."""
 
 import asyncio
+import contextlib
 import queue
 import threading
 import time
@@ -15,6 +16,7 @@ from tests.framework.widgets import CONFIG_MAP, WIDGET, Widget, controller, says
 
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
+    monkeypatch.setattr(tasks, "STOP_SECONDS", 0.1)
     monkeypatch.setattr(tasks, "FIRST_RETRY", 0.01)
     monkeypatch.setattr(tasks, "LONGEST_RETRY", 0.05)
 
@@ -119,6 +121,8 @@ def test_a_task_that_swallows_its_cancellation_is_not_started_again(kube, start_
         @background_task
         async def work(self, ctx):
             runs.append("ran")
+            with contextlib.suppress(asyncio.CancelledError):
+                await asyncio.Event().wait()
             try:
                 await asyncio.Event().wait()
             except asyncio.CancelledError:
