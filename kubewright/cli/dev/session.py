@@ -118,7 +118,8 @@ class Session:
             if not unsettled or time.monotonic() > deadline:
                 break
             time.sleep(self._target.pause)
-        self._console.print(table)
+        if self._samples:
+            self._console.print(table)
         if unsettled:
             wanted = [
                 f"{sample.file.name}: {sample.obj['kind']} {sample.obj['metadata']['name']} "

@@ -11,6 +11,7 @@ import watchfiles
 from kubewright.cli.dev.crds import read_crds
 from kubewright.local.samples import Sample, read_samples
 from kubewright.model.base import Json
+from kubewright.model.errors import InputError
 from kubewright.project.loader import PACKAGES, forget_modules, load_project
 from kubewright.project.registry import Project
 
@@ -78,7 +79,12 @@ class Sources:
             ignore_permission_denied=True,
         )
         with closing(self._changes):
-            next(self._changes)  # it starts to watch only now
+            try:
+                next(self._changes)  # it starts to watch only now
+            except (OSError, RuntimeError) as error:
+                raise InputError(
+                    f"cannot watch {self._root}: {error}; set WATCHFILES_FORCE_POLLING=1"
+                ) from None
             yield
 
     def saved(self) -> bool:

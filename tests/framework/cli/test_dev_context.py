@@ -41,6 +41,7 @@ class CacheWebhook(Webhook[Cache]):
 @pytest.fixture(scope="module")
 def shared(tmp_path_factory):
     with LocalCluster(tmp_path_factory.mktemp("shared")) as cluster:
+        cluster.start_controllers()
         yield cluster
 
 
