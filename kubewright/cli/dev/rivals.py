@@ -1,6 +1,7 @@
 """Finds the traces of the project's other managers in a cluster."""
 
 import re
+import time
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
@@ -22,7 +23,7 @@ def lease_to_hold(kube: Kube, project: Project) -> Key:
     """Refuses if another manager runs. Else the Lease that a deployed one would want, so that it waits."""
     try:
         leases = _leases(kube, project)
-        others = running_deployments(kube, project) or _held(leases)
+        others = running_deployments(kube, project) or _renewed(kube, leases)
     except ApiError as error:
         raise InputError(f"cannot tell whether another manager runs: {error}\n{_BESIDE}") from None
     if others:
@@ -56,19 +57,23 @@ def _leases(kube: Kube, project: Project) -> list[Json]:
     return [each for each in kube.list_if_served(_LEASE) if re.fullmatch(pattern, each["metadata"]["name"])]
 
 
-def _held(found: list[Json]) -> list[str]:
-    """A line for each Lease that was renewed lately, by this machine's clock."""
-    lines = []
-    for lease in found:
-        spec = lease.get("spec", {})
-        if spec.get("holderIdentity") and spec.get("renewTime"):
-            seconds = spec.get("leaseDurationSeconds", 0)
-            if datetime.fromisoformat(spec["renewTime"]) + timedelta(seconds=seconds) > datetime.now(UTC):
-                lines.append(
-                    f"a manager on {spec['holderIdentity'].partition('_')[0]} holds the Lease "
-                    f"{'/'.join(key_of(lease))}, which lapses {seconds} s after that manager is killed"
-                )
-    return lines
+def _renewed(kube: Kube, leases: list[Json]) -> list[str]:
+    """A line for a Lease whose holder lives. One that was killed a moment ago is waited out."""
+    for lease in leases:
+        spec, (namespace, name) = lease.get("spec", {}), key_of(lease)
+        if not (spec.get("holderIdentity") and spec.get("renewTime")):
+            continue
+        duration, now = timedelta(seconds=spec.get("leaseDurationSeconds", 0)), datetime.now(UTC)
+        lapses = min(datetime.fromisoformat(spec["renewTime"]), now) + duration
+        while datetime.now(UTC) < lapses:
+            time.sleep(0.5)
+            latest = (kube.within(namespace).find(_LEASE, name) or {}).get("spec", {})
+            if not latest.get("holderIdentity"):
+                break
+            if latest != spec:
+                host = latest["holderIdentity"].partition("_")[0]
+                return [f"a manager on {host} holds the Lease {namespace}/{name}"]
+    return []
 
 
 def installed_webhooks(kube: Kube, project: Project) -> list[str]:

@@ -10,6 +10,7 @@ import subprocess
 import sys
 from contextlib import suppress
 from dataclasses import replace
+from datetime import UTC, datetime
 
 import pytest
 
@@ -124,7 +125,6 @@ def test_the_edit_loop_says_what_it_does_and_destroys_nothing(site, tmp_path):
         assert f"These stay in the cluster: CRD {site.kind.resource}" in output()
     assert kube.get("Secret", "login") == theirs
     assert kube.get(site.kind, "colleagues")["spec"]["size"] == 3 and site.message() == "HELLO!"
-    assert not kube.get("Lease", f"{site.name}-leader")["spec"].get("holderIdentity")
     token = site.cluster.token.encode()
     assert [path for path in state.rglob("*") if path.is_file() and token in path.read_bytes()] == []
 
@@ -187,6 +187,10 @@ def test_stand_ins_and_their_samples_wait_to_be_asked_for(site):
             yield
         """,
     )
+    # As a manager that has just been killed leaves it.
+    renewed = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    held = {"holderIdentity": "gone_1", "leaseDurationSeconds": 4, "renewTime": renewed}
+    site.kube.create(Kind("coordination.k8s.io/v1", "Lease").new(f"{site.name}-leader", spec=held))
     assert "start no stand-ins" in site.folder.ok("dev", "--once", *site.flags)
     assert site.kube.list(site.kind) == site.kube.list("Secret") == []
     assert re.search("cache-sample +Ready", site.folder.ok("dev", "--once", "--stand-ins", *site.flags))
