@@ -2,9 +2,12 @@
 
 from typing import TYPE_CHECKING
 
-from kubewright._imports import lean_imports
+from kubewright._imports import exported
 
-with lean_imports():
+# Each name is imported on first use. So `run` can make a manager's imports lean, a host program's stay as
+# they are, and only a project that has settings pays for pydantic-settings.
+if TYPE_CHECKING:
+    from kubewright._run import run
     from kubewright.admission.conversion import Conversion
     from kubewright.admission.webhook import Denied, Review, Webhook
     from kubewright.cache.access import Permission, Undeclared
@@ -22,7 +25,6 @@ with lean_imports():
     from kubewright.controller.pacing import Cooldown
     from kubewright.controller.tasks import TaskContext, background_task
     from kubewright.guard import Seconds
-    from kubewright.manager.main import run
     from kubewright.model.base import Json, KebabModel, Model, SnakeModel, omitempty
     from kubewright.model.claims import oldest_first
     from kubewright.model.errors import FieldErrors, KubewrightError
@@ -53,18 +55,12 @@ with lean_imports():
     from kubewright.model.resource import Absent, Column, Resource, Scale
     from kubewright.model.scalars import Duration, Quantity, now
     from kubewright.model.workloads import digest, rolled_out, secret_data
-
-if TYPE_CHECKING:
     from kubewright.project.settings import Settings
 else:
+    __getattr__ = exported
 
-    def __getattr__(name: str) -> object:
-        if name != "Settings":
-            raise AttributeError(f"module 'kubewright' has no attribute {name!r}")
-        # Only a project that has settings pays for importing pydantic-settings.
-        from kubewright.project.settings import Settings
-
-        return Settings
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
 
 
 __all__ = [

@@ -11,6 +11,7 @@ from prometheus_client.registry import Collector
 from kubewright.client.client import Client
 from kubewright.client.errors import ApiError
 from kubewright.guard import describe_error, guarded, text_of
+from kubewright.metrics import publish_metrics
 from kubewright.project.metrics import registered_collectors
 
 log = structlog.get_logger()
@@ -33,6 +34,7 @@ class MetricsEndpoint:
         self._own = collector
         self._reviewer = reviewer
         self._allowed: dict[bytes, float] = {}
+        publish_metrics()
         prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:

@@ -14,6 +14,8 @@ from contextvars import ContextVar
 from prometheus_client import REGISTRY, CollectorRegistry, Counter, Histogram, Summary
 from prometheus_client.registry import Collector
 
+from kubewright.metrics import publish_metrics
+
 _lock = threading.RLock()
 _current: ContextVar["MetricScope | None"] = ContextVar("metric_scope", default=None)
 _replaced: dict[Collector, list[Collector]] = {}
@@ -62,6 +64,7 @@ class MetricScope:
 
 
 def allow_redefinition() -> None:
+    publish_metrics()  # so that their names are taken, as in a real manager
     REGISTRY.register = _register  # type: ignore[method-assign]
 
 
