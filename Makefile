@@ -10,17 +10,24 @@ unexport PYTHONDONTWRITEBYTECODE
 SLOW := servers or commands or long
 # Longest first, so that the workers end together.
 SHARE := \
+	tests/framework/cli/test_example.py \
 	'tests/framework/cli/test_install.py::test_from_nothing_to_a_tested_operator[wheel]' \
 	tests/promises/test_released_programs.py \
 	tests/framework/cli/test_tutorial.py::test_the_tutorial \
 	tests/framework/cli/test_sync.py::test_every_sort_of_entry_gets_code_that_passes_its_checks \
 	tests/framework/cli/test_import.py \
-	tests/framework/cli/test_example.py \
 	tests/framework/cli/test_dev.py::test_saving_reloads_and_keeps_the_clusters_objects \
+	tests/framework/cli/test_dev_context.py::test_the_edit_loop_says_what_it_does_and_destroys_nothing \
+	tests/framework/cli/test_settings_and_metrics.py \
 	tests/promises/test_upgrade.py \
 	tests/framework/faults/test_life_cycle_sweep.py \
 	tests/framework/faults/test_planted_bugs.py \
 	tests/framework/faults/test_reconciles.py \
+	tests/framework/connecting \
+	tests/framework/test_imports.py \
+	tests/framework/test_recipes.py \
+	tests/framework/core/test_built_in_fields.py \
+	tests/framework/core/test_changes.py \
 	tests/kinds/memcached \
 	tests/kinds/cloudflow/test_topics.py \
 	tests/kinds/whisk/test_lifecycle.py::test_a_distributed_installation_comes_to_rest

@@ -8,12 +8,12 @@ from contextlib import aclosing
 from dataclasses import dataclass
 
 import structlog
-from prometheus_client import Counter
 
 from kubewright.cache.entry import Entry, can_be_held, is_ordered
 from kubewright.cache.store import Change, Store
 from kubewright.client.api import Api
 from kubewright.client.errors import ApiError, Expired, NotFound
+from kubewright.metrics import Counter
 from kubewright.model.errors import KubewrightError
 from kubewright.model.kinds import Kind
 from kubewright.model.objects import Key, key_of

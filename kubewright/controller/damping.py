@@ -7,7 +7,6 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 
 import orjson
-from prometheus_client import Counter
 
 from kubewright.cache.entry import OWNERS_ANNOTATION
 from kubewright.controller import complaints
@@ -17,6 +16,7 @@ from kubewright.controller.marks import APPLIED, annotations_of
 from kubewright.controller.outcome import Failure, Outcome
 from kubewright.controller.record import PassRecord
 from kubewright.controller.writes import IF_ABSENT, Apply, Create, Delete, Patch
+from kubewright.metrics import Counter
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
 from kubewright.model.objects import Key, describe

@@ -2,10 +2,9 @@
 
 import time
 
-from prometheus_client import Counter, Gauge, Histogram
-
 from kubewright.controller.queue import WorkQueue
 from kubewright.controller.record import PassRecord
+from kubewright.metrics import Counter, Gauge, Histogram
 
 _SECONDS = (0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 _ONE, _QUEUE = ["controller"], ["name", "controller"]

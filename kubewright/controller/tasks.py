@@ -9,7 +9,6 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
 import structlog
-from prometheus_client import Counter
 
 from kubewright.cache.access import Access
 from kubewright.cache.cache import Cache
@@ -19,6 +18,7 @@ from kubewright.controller.executor import Executor
 from kubewright.controller.outcome import Outcome
 from kubewright.controller.record import PassRecord
 from kubewright.guard import Seconds, guarded, text_of
+from kubewright.metrics import Counter
 from kubewright.model.objects import Key
 from kubewright.text.redaction import LOG_SCOPE, Redactor
 
