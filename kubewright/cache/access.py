@@ -53,8 +53,6 @@ class Access:
         subresources: Mapping[KindLike, Sequence[str]] | None = None,
     ) -> None:
         self._holder = holder
-        if not isinstance(subresources, Mapping | None):
-            raise InputError(f'{holder}.subresources takes a dict, such as {{V1Pod: ["exec"]}}')
         subresources = subresources or {}
         self.primary = kind_of(primary)
         self.forms = (primary, *reads, *edits, *owns, *deletes, *subresources)

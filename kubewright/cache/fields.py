@@ -38,6 +38,11 @@ class FieldSelector:
     def of(cls, kind: Kind, fields: Fields, labels: Selector) -> Self:
         if not isinstance(fields, Mapping) or not all(isinstance(v, str | int) for v in fields.values()):
             raise TypeError(f'fields takes a dict such as {{"spec.nodeName": "a"}}, not {fields!r}')
+        for path in fields:
+            if not re.fullmatch(r"[\w.-]+", path):
+                raise ValueError(
+                    f"{path!r} is not the path of a field; fields are compared only for equality"
+                )
         return cls(kind, tuple(sorted((path, _text(value)) for path, value in fields.items())), labels)
 
     @classmethod

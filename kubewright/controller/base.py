@@ -1,6 +1,5 @@
 """What an author subclasses."""
 
-import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Literal, TypeVar
@@ -8,6 +7,7 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar
 from kubewright.cache.access import Access, Permission
 from kubewright.cache.reader import Labels
 from kubewright.controller.context import Context
+from kubewright.controller.declarations import deletes_of, subresources_of
 from kubewright.controller.finalizer import default_finalizer
 from kubewright.controller.outcome import Report
 from kubewright.controller.reporting import report_conditions
@@ -131,12 +131,6 @@ def finalizer_of(controller: Controller[Any] | type[Controller[Any]], name: str)
     return controller.finalizer or default_finalizer(name)
 
 
-def declared(controller: Controller[Any] | type[Controller[Any]], name: str) -> Any:
-    """An attribute that is younger than some controllers, which may have a method of that name."""
-    value = getattr(controller, name)
-    return getattr(Controller, name) if inspect.isroutine(value) else value
-
-
 def access_of(controller: type[Controller[Any]]) -> Access:
     return Access(
         controller.__name__,
@@ -144,8 +138,8 @@ def access_of(controller: type[Controller[Any]]) -> Access:
         reads=controller.reads,
         edits=controller.edits,
         owns=controller.owns,
-        deletes=declared(controller, "deletes"),
-        subresources=declared(controller, "subresources"),
+        deletes=deletes_of(controller),
+        subresources=subresources_of(controller),
     )
 
 

@@ -130,7 +130,7 @@ class DirectCalls(Reader):
         body: Any = None,
         *,
         query: Mapping[str, str] | None = None,
-        content_type: str = "application/json",
+        content_type: str = "",
     ) -> Any:
         """Any other request to the API server. Gives the reply, parsed if it is JSON and else as text.
 
@@ -139,6 +139,8 @@ class DirectCalls(Reader):
         if not path.startswith("/") or "?" in path:
             raise ValueError("a request takes a path such as /version, and its parameters in query=")
         executor = self._executor_in_use()
+        if not content_type:
+            content_type = _usual_content_type(method.upper(), body)
         effect = PlainRequest(method.upper(), path, with_nulls(body), dict(query or {}), content_type)
         self._hide_credentials(effect.body)
         try:
@@ -182,6 +184,12 @@ class DirectCalls(Reader):
         if not namespace:
             raise TypeError("no namespace is in hand here: pass a Pod that was read, not its name")
         return (namespace, metadata["name"]), metadata.get("uid")
+
+
+def _usual_content_type(method: str, body: Any) -> str:
+    if method != "PATCH":
+        return "application/json"
+    return "application/json-patch+json" if isinstance(body, list) else "application/merge-patch+json"
 
 
 def _not_yet(message: str) -> Waiting:

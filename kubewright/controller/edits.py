@@ -29,6 +29,9 @@ class Edits:
         self._executor = executor
         self._primary = primary
         self._damper = damper
+        # By uid. The author may pass a copy from before the pass's own change, to undo that change.
+        self._patched: dict[str, Json] = {}
+        self._scaled: set[str] = set()
 
     async def patch(
         self, kind: Kind, obj: Json, patch: Json | list[Json], subresource: str, *, if_unchanged: bool
@@ -46,7 +49,14 @@ class Edits:
             patch, misfit = _as_merge_patch(current, operations)
             # A position in a list means something only in the version that was read, unless it is tested.
             if_unchanged = if_unchanged or not any(each["op"] == "test" for each in operations)
-        if not misfit and merge_patch(current, patch) == current:
+        uid = obj["metadata"]["uid"]
+        is_already_so = not misfit and merge_patch(current, patch) == current
+        if is_already_so and uid in self._patched and not is_primary:
+            latest = self._patched[uid]
+            if operations is not None:
+                patch, misfit = _as_merge_patch(latest, operations)
+            is_already_so = not misfit and merge_patch(latest, patch) == latest
+        if is_already_so:
             return None
         self._executor.record.redactor.learn(current | patch)
         # On a subresource, a uid guards nothing.
@@ -60,6 +70,7 @@ class Edits:
             raise
         if live is current:  # held back
             return None
+        self._patched[uid] = to_json(live)
         if is_primary:
             primary.raw = to_json(live)
         if not subresource:
@@ -80,17 +91,20 @@ class Edits:
         if isinstance(replicas, bool) or not isinstance(replicas, int) or replicas < 0:
             raise TypeError(f"scale takes a number of replicas, not {replicas!r}")
         # Only a CRD knows in which field its objects keep the number.
-        if kind.group in ("", "apps") and obj.get("spec", {}).get("replicas") == replicas:
+        uid = obj["metadata"]["uid"]
+        is_current = uid not in self._scaled and uid not in self._patched
+        if is_current and kind.group in ("", "apps") and obj.get("spec", {}).get("replicas") == replicas:
             return
         key = key_of(obj)
         scale = await self._executor.cache.client.get_scale(kind, key)
-        if scale["metadata"]["uid"] != obj["metadata"]["uid"]:
+        if scale["metadata"]["uid"] != uid:
             self._executor.doubt(kind, key)
             raise Conflict(409, f"{describe(kind, key)} has been replaced since it was read")
         if scale.get("spec", {}).get("replicas", 0) == replicas:
             return
         patch = {"spec": {"replicas": replicas}}
         write = Patch(kind, key, patch, guard_for(scale, if_unchanged=True), "scale")
+        self._scaled.add(uid)
         await self._damper.send(self._executor, write, scale)
 
     async def delete(

@@ -12,8 +12,8 @@ import structlog
 from kubewright.cache.store import Change
 from kubewright.client.errors import ApiError
 from kubewright.client.slots import WRITER
-from kubewright.controller.base import declared
 from kubewright.controller.children.standing import StandingObjects
+from kubewright.controller.declarations import debounce_of, ignored_declarations
 from kubewright.controller.metrics import Metrics
 from kubewright.controller.outcome import Failure, Outcome
 from kubewright.controller.queue import SLOW_SECONDS, Item, WorkQueue
@@ -59,7 +59,7 @@ class Runner:
         self._states: defaultdict[Key, KeyState] = defaultdict(KeyState)
         self._sources = Sources(wiring, self, lambda: self.leading)
         self._outside = Tasks(wiring.name, wiring.controller, wiring.cache, wiring.access, self._wake_up)
-        self._debounce = seconds_of(declared(wiring.controller, "debounce"), "debounce")
+        self._debounce = debounce_of(type(wiring.controller))
         self._debounced: set[Key] = set()
 
     @property
@@ -265,6 +265,7 @@ class Runner:
         record = state.start_record(item.key, item.trigger)
         record.hide_conflicts = self.queue.failures(item.key) < _HIDDEN_CONFLICTS
         record.is_abandoned = self._is_cancelled
+        record.redactor.inherited = self._outside.secrets
         if self._outside.start_failure:
             record.start_failure = self._outside.start_failure.message
         fields = {
@@ -313,11 +314,12 @@ def _check_settings(wiring: Wiring) -> None:
     try:
         seconds_of(controller.resync, "resync")
         seconds_of(controller.restore_wait, "restore_wait")
-        seconds_of(declared(controller, "debounce"), "debounce")
     except TypeError as error:
         raise InputError(f"controller {wiring.name}: {error}") from None
     if not isinstance(controller.workers, int | float):
         raise InputError(f"controller {wiring.name}: workers takes a number, not {controller.workers!r}")
+    for problem in ignored_declarations(type(controller)):
+        log.warning("a declaration is ignored", controller=wiring.name, problem=problem)
 
 
 @contextlib.contextmanager

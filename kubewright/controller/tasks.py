@@ -14,6 +14,7 @@ from kubewright.cache.access import Access
 from kubewright.cache.cache import Cache
 from kubewright.cache.reader import ALL_NAMESPACES
 from kubewright.controller.calls import DirectCalls, time_limit
+from kubewright.controller.declarations import has_start_hook
 from kubewright.controller.executor import Executor
 from kubewright.controller.outcome import Outcome
 from kubewright.controller.record import PassRecord
@@ -59,9 +60,14 @@ class TaskContext(DirectCalls):
 
     log: structlog.typing.FilteringBoundLogger = structlog.get_logger()
 
-    def __init__(self, cache: Cache, access: Access, wake: Wake) -> None:
-        super().__init__(cache, access, ALL_NAMESPACES, Redactor(), None, set())
+    def __init__(self, cache: Cache, access: Access, wake: Wake, redactor: Redactor) -> None:
+        super().__init__(cache, access, ALL_NAMESPACES, redactor, None, set())
         self._wake = wake
+
+    def hide(self, value: str) -> None:
+        """Keep a credential out of the logs, Events and conditions of the whole controller."""
+        inherited = self._redactor.inherited
+        (self._redactor if inherited is None else inherited).hide(value)
 
     def wake(self, namespace: str | None, name: str, reason: str) -> None:
         """Give an object a pass, with `reason` as its trigger. Any thread may call this.
@@ -94,8 +100,13 @@ class Tasks:
         self._name = name
         self._controller = controller
         self._deliver = wake
-        self._context = TaskContext(cache, access, self._wake)
-        self._redactor = self._context._redactor
+        self.secrets = Redactor()
+        """What `on_start` has read, or anybody has hidden. Passes may use a client that was made with it."""
+        # A task may read every tenant's Secrets, and each pass should not have to search for them all.
+        self._redactor = Redactor()
+        self._redactor.inherited = self.secrets
+        self._start_context = TaskContext(cache, access, self._wake, self.secrets)
+        self._context = TaskContext(cache, access, self._wake, self._redactor)
         self._running: set[asyncio.Task[Any]] = set()
         self._background = background_tasks_of(type(controller))
         self._failures = {task: _FAILURES.labels(name, task) for task in ("on_start", *self._background)}
@@ -109,11 +120,13 @@ class Tasks:
 
     async def start(self) -> None:
         """Call `on_start` once."""
+        if not has_start_hook(type(self._controller)):
+            return
         timeout: Seconds = self._controller.timeout
 
         async def call() -> None:
             async with time_limit(timeout, "on_start"):
-                await self._controller.on_start(self._context)
+                await self._controller.on_start(self._start_context)
 
         self.start_failure = await self._attempt("on_start", call)
 

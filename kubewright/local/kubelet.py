@@ -21,6 +21,19 @@ _UPGRADED = (
 )
 
 
+class _Incoming(asyncio.Protocol):
+    """Takes a connection over from the HTTP server."""
+
+    def __init__(self, reader: asyncio.StreamReader) -> None:
+        self._reader = reader
+
+    def data_received(self, data: bytes) -> None:
+        self._reader.feed_data(data)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self._reader.feed_eof()
+
+
 class Kubelet:
     """Answers from each pod's `PodStandIn`. It starts no program, and reaches only the ports named there."""
 
@@ -56,7 +69,7 @@ class Kubelet:
         transport, reader = request.transport, asyncio.StreamReader()
         assert transport
         http = transport.get_protocol()
-        transport.set_protocol(asyncio.StreamReaderProtocol(reader))
+        transport.set_protocol(_Incoming(reader))
         transport.write(_UPGRADED)
         session, query = spdy.Session(reader, transport), request.query
         uid = self._uid_of(pod)

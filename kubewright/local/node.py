@@ -206,7 +206,7 @@ def _pod_status(spec: Json, mode: Mode, address: str) -> Json:
         ],
         "containerStatuses": [
             {"name": each["name"], "image": each["image"], "imageID": "", "ready": ready, "state": state}
-            | {"restartCount": int(mode == "fail" and not ends)}
+            | {"restartCount": int(mode == "fail" and not ends), "resources": each.get("resources", {})}
             for each in spec["containers"]
         ],
     }

@@ -11,6 +11,7 @@ import structlog
 
 from kubewright.client.config import load_config
 from kubewright.manager.command_line import CommandLine, print_help
+from kubewright.manager.deadline import ExitDeadline
 from kubewright.manager.election import LeaseLost
 from kubewright.manager.logs import configure_logging
 from kubewright.manager.manager import Manager
@@ -32,6 +33,7 @@ log = structlog.get_logger()
 
 def run(root: Path | None = None, arguments: Sequence[str] | None = None) -> int:
     """Run the project in `root` until SIGTERM or SIGINT, and return the exit status."""
+    deadline = ExitDeadline()
     try:
         command_line = CommandLine(sys.argv[1:] if arguments is None else arguments)
         root = command_line.project or root
@@ -46,6 +48,7 @@ def run(root: Path | None = None, arguments: Sequence[str] | None = None) -> int
             log.warning("check PROJECT", detail=warning)
         options.selected(project)
         manager = Manager(project, options, load_config(options.kubeconfig, options.context))
+        manager.on_ending = deadline.start
         # What the imports made lives for ever, so the collector need not look at it again.
         gc.freeze()
         gc.set_threshold(20_000)
@@ -57,6 +60,8 @@ def run(root: Path | None = None, arguments: Sequence[str] | None = None) -> int
     except LeaseLost as error:
         log.error("no longer leading", error=str(error))
         return 1
+    finally:
+        deadline.cancel()
     return 0
 
 

@@ -63,6 +63,8 @@ class Manager:
         self.runners: dict[str, Runner] = {}
         self.ports: dict[str, int] = {}
         self.started = asyncio.Event()
+        self.on_ending: Callable[[float], None] = lambda seconds: None
+        """Told when the manager begins to stop, and for how long passes and webhooks may still go on."""
         self._project, self._options, self._config = project, options, config
         self._selected = options.selected(project)
         self._timing = timing or Timing(silence=options.watch_silence)
@@ -103,8 +105,14 @@ class Manager:
                 raise group.exceptions[0] from None
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        self._background.append(task := self._tasks.create_task(work))
+        task = self._tasks.create_task(work)
+        task.add_done_callback(self._notice_failure)
+        self._background.append(task)
         return task
+
+    def _notice_failure(self, task: asyncio.Task[None]) -> None:
+        if not task.cancelled() and task.exception():
+            self.on_ending(0)
 
     async def _start(self, client: Client, unfenced: Client) -> None:
         project, options = self._project, self._options
@@ -237,6 +245,7 @@ class Manager:
         running = {runner: self._spawn(self._lead(runner)) for runner in self.runners.values()}
         await self._stop.wait()
         log.info("stopping")
+        self.on_ending(self._options.graceful_shutdown_timeout + self._options.webhook_drain)
         drained = time.monotonic() + (self._options.webhook_drain if self._webhooks else 0)
         if self._webhooks:
             self._webhooks.draining = True

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from datetime import timedelta
+from enum import Enum, EnumType
 from typing import Any, Literal, Self, TypeVar, get_args, get_origin
 
 from pydantic import ValidationError
@@ -135,6 +136,10 @@ class _FlagsThenVariables(EnvSettingsSource):
             for choice in get_args(form) if get_origin(form) is Literal else ():
                 if str(choice) == text:
                     return choice
+            members: list[Enum] = list(form) if isinstance(form, EnumType) else []
+            for member in members:
+                if str(member.value) == text:
+                    return member
         if setting.types == [timedelta]:
             with suppress(ValueError):
                 return parse_duration(text)  # as the manager's own flags are written

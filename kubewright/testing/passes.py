@@ -135,7 +135,7 @@ async def run_pass(
             )
             sink = _NobodyToWake()
             await Sources(wiring, sink, is_leading=lambda: False).wait_for_first_lists()
-            record.start_failure = await _start_once(wiring)
+            await _start_once(wiring, record)
             await reconcile(wiring, record, sink)
         if instance is not controller:
             await instance.close()
@@ -147,17 +147,17 @@ async def run_pass(
     return _result(record, api, cls.kind, api.last_seen[stored["metadata"]["uid"]])
 
 
-async def _start_once(wiring: Wiring) -> str | None:
-    """Why `on_start` failed, if it did."""
+async def _start_once(wiring: Wiring, record: PassRecord) -> None:
     controller = wiring.controller
     if not controller.overrides("on_start") or _STARTED.get(id(controller)) is controller:
-        return None
+        return
     tasks = Tasks(wiring.name, controller, wiring.cache, wiring.access, wake=lambda *_: None)
     await tasks.start()
+    record.redactor.inherited = tasks.secrets
     if tasks.start_failure:
-        return tasks.start_failure.message
-    _STARTED[id(controller)] = controller
-    return None
+        record.start_failure = tasks.start_failure.message
+    else:
+        _STARTED[id(controller)] = controller
 
 
 def _add_primary(api: MemoryApi, obj: Object, finalizer: str) -> Json:

@@ -36,6 +36,8 @@ class Redactor:
         """In base64. Most passes scrub nothing, so these are decoded only when one does."""
         self._spellings: dict[str, set[str]] = {}
         """By value."""
+        self.inherited: Redactor | None = None
+        """What that one hides is hidden here too."""
 
     def learn(self, obj: Json) -> None:
         if obj.get("kind") == "Secret" and obj.get("apiVersion") == "v1":
@@ -54,6 +56,8 @@ class Redactor:
         for values in _everywhere.values():
             for value in set(values) - self._hidden:
                 self.hide(value)
+        if self.inherited:
+            self._take_over(self.inherited)
         while self._unread:
             self._read(self._unread.pop())
         pieces, shown_from = [], 0
@@ -62,6 +66,13 @@ class Redactor:
                 pieces += [text[shown_from:start], "[redacted]"]
             shown_from = max(shown_from, end)
         return "".join(pieces) + text[shown_from:]
+
+    def _take_over(self, other: "Redactor") -> None:
+        other.scrub("")  # so that it has read all that it has learnt
+        self._public |= other._public
+        self._hidden |= other._hidden
+        for value, spellings in other._spellings.copy().items():
+            self._spellings.setdefault(value, set()).update(spellings)
 
     def _read(self, encoded: str) -> None:
         try:
@@ -82,7 +93,7 @@ class Redactor:
                         yield from reading.spans_of(spelling)
 
     def __bool__(self) -> bool:
-        return bool(self._unread or self._spellings or _everywhere)
+        return bool(self._unread or self.inherited or self._spellings or _everywhere)
 
 
 def _spellings_of(value: bytes) -> set[str]:

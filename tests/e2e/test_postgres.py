@@ -16,6 +16,7 @@ from kubewright.client.config import load_config
 from kubewright.local.processes import Process
 from kubewright.testing import condition, eventually, is_ready
 from kubewright.text import yamlio
+from kubewright.text.redaction import Redactor
 from tests.e2e.images.postgres import POSTGRES
 from tests.framework.cli.folder import Folder
 from tests.support import ROOT
@@ -119,6 +120,9 @@ def test_the_example_keeps_a_row_through_a_restart_and_a_failover(cluster, kube,
         )
     )
     assert '"woken: shop-1 is standby"' in Path(example.path, "manager.log").read_text()
+    # Meanwhile the primary moves on by more log than it would keep by itself.
+    next_file = "-c 'SELECT pg_logical_emit_message(false, $$a$$, $$b$$), pg_switch_wal()' -c CHECKPOINT "
+    shop.shell("shop-0", "psql " + next_file * 3)
     shop.shell("shop-0", f"cat /tmp/rules > {rules} && pg_ctl reload")
     shop.wait_for_primary("shop-0")
 
@@ -159,7 +163,7 @@ async def call_into(cluster, pod, password):
 
     access = Access("test", POD, subresources={POD: ["exec", "log", "portforward"]})
     async with Client(load_config(str(cluster.kubeconfig))) as client, asyncio.TaskGroup() as tasks:
-        ctx = TaskContext(Cache(client, tasks, "test", whole=()), access, lambda *_: None)
+        ctx = TaskContext(Cache(client, tasks, "test", whole=()), access, lambda *_: None, Redactor())
         large = bytes(range(256)) * 8000
         assert (await ctx.exec(pod, ["cat"], stdin=large, limit=len(large))).stdout == large
         ended = await ctx.exec(pod, ["sh", "-c", "echo out; echo err >&2; exit 3"], check=False)

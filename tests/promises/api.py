@@ -5,7 +5,7 @@ import griffe
 PACKAGES = ("kubewright", "kubewright.testing")
 HANDED_OUT = ("Cause", "Definition", "Fault", "Issued", "OwnerReference", "Request")
 """Not exported, but programs get them from what is. `Definition` holds a Resource's class arguments."""
-MADE_BY_THE_FRAMEWORK = ("AdmissionResult", "Context", "PassResult", "Reader", "Review")
+MADE_BY_THE_FRAMEWORK = ("AdmissionResult", "Context", "PassResult", "Reader", "Review", "TaskContext")
 """Programs are handed these, and do not make them, so their constructors are not public."""
 
 

@@ -337,7 +337,7 @@ class Children:
     async def _recreate(self, child: Child, live: Json) -> Json:
         if "deletionTimestamp" not in live["metadata"]:
             body = child.body_for([self._mark_of(child)])
-            await recreate.check_successor(self._cache.client, child, body, live)
+            await recreate.check_successor(self._executor, child, body, live)
             log.info("replacing", child=str(child))
             await self._executor.delete(child.kind, live, if_unchanged=False)
         made = await self._create_if_absent(child)

@@ -11,6 +11,8 @@ from kubewright.client.api import Api
 from kubewright.client.errors import ApiError
 from kubewright.controller.children.child import Child
 from kubewright.controller.children.fields import covers
+from kubewright.controller.executor import Executor
+from kubewright.controller.writes import Create
 from kubewright.model.base import Json
 
 _HOLD_OTHER_DATA = (
@@ -46,18 +48,55 @@ async def ignores_the_change(api: Api, child: Child, live: Json) -> bool:
     return any(is_our_entry(each) and covers(each["fieldsV1"], ("spec", "clusterIP")) for each in entries)
 
 
-async def check_successor(api: Api, child: Child, body: Json, live: Json) -> None:
+async def check_successor(executor: Executor, child: Child, body: Json, live: Json) -> None:
     """Raise unless the server would make `body`, were it not for the name."""
-    if child.kind.resource == "services":
+    is_service = child.kind.resource == "services"
+    if is_service:
         body = _without_addresses_of(live, body)
+    if child.kind.resource == "priorityclasses.scheduling.k8s.io" and live.get("globalDefault"):
+        body = body | {"globalDefault": False}  # there can be only one, and the old one still is that
+    try:
+        await _dry_run(executor.cache.client, child, body)
+        if is_service:
+            await _try_addresses(executor, child, body.get("spec", {}), live)
+    except ApiError as error:
+        message = f"{child} cannot be changed so, and stays, since a new one was refused too: {error}"
+        raise type(error)(error.code, message, error.status, error.retry_after) from None
+
+
+async def _dry_run(api: Api, child: Child, body: Json) -> None:
     try:
         await api.create(child.kind, body, dry_run=True)
     except ApiError as error:
         # The name is the last thing that the server looks at, after validation, policies and quota.
-        if error.status.get("reason") == "AlreadyExists":
-            return
-        message = f"{child} cannot be changed so, and stays, since a new one was refused too: {error}"
-        raise type(error)(error.code, message, error.status, error.retry_after) from None
+        if error.status.get("reason") != "AlreadyExists":
+            raise
+
+
+async def _try_addresses(executor: Executor, child: Child, spec: Json, live: Json) -> None:
+    """A dry run allocates no IP or node port. So a Service without pods takes the new ones for a moment."""
+    addresses = spec.get("clusterIPs") or [spec.get("clusterIP")]
+    addresses = [each for each in addresses if each and each != "None"]
+    node_ports = [port for port in spec.get("ports", ()) if port.get("nodePort")]
+    if not addresses and not node_ports:
+        return
+    trial: Json = {"type": "NodePort" if node_ports else "ClusterIP", "ports": node_ports or [{"port": 1}]}
+    if addresses:
+        trial |= {
+            "clusterIP": addresses[0],
+            "clusterIPs": addresses,
+            "ipFamilyPolicy": spec.get("ipFamilyPolicy"),
+        }
+    old = live["metadata"]
+    key = child.key[0], f"address-check-{old['uid']}"
+    owner = {"apiVersion": "v1", "kind": "Service", "name": old["name"], "uid": old["uid"]}
+    metadata = {"namespace": key[0], "name": key[1], "ownerReferences": [owner]}
+    left_by_a_crash = await executor.cache.client.get(child.kind, key)
+    if left_by_a_crash and left_by_a_crash["metadata"].get("ownerReferences") == [owner]:
+        await executor.delete(child.kind, left_by_a_crash, if_unchanged=False)
+    body = child.kind.new(key[1], spec=trial) | {"metadata": metadata}
+    made = await executor.send(Create(child.kind, key, body))
+    await executor.delete(child.kind, made, if_unchanged=False)
 
 
 def _without_addresses_of(live: Json, service: Json) -> Json:

@@ -310,3 +310,24 @@ async def test_a_dropped_part_is_pruned_beside_one_that_waits_if_the_pass_says_s
     result = await run_pass(spread, result)
     assert sorted(obj["metadata"]["name"] for obj in result.deleted) == pruned
     assert ("must name it" in result.outcome.message) == (mode == "forgets one")
+
+
+@pytest.mark.long
+def test_a_service_goes_only_for_addresses_that_can_be_had(kube, start_manager):
+    other = kube.create(service("other", type="NodePort"))["spec"]
+    freed = kube.create(service("freed"))["spec"]["clusterIP"]
+    stage = Stage(kube, start_manager, SERVICE, recreate=True)
+    before = stage.want(
+        service("taken"), service("outside"), service("port", clusterIP="None"), service("free")
+    )
+    kube.delete(SERVICE, "freed", wait=True)
+    after = stage.want(
+        service("taken", clusterIP=other["clusterIP"]),
+        service("outside", clusterIP="127.200.0.7"),
+        service("port", {"nodePort": other["ports"][0]["nodePort"]}, type="NodePort", clusterIP=freed),
+    )
+    assert list(map(uid, after)) == list(map(uid, before[:3]))
+    assert sorted(stage.problems()) == ["outside", "port", "taken"]
+    stage.want(service("port", clusterIP="None"), service("free", clusterIP=freed))
+    kube.wait(SERVICE, "free", lambda each: each["spec"]["clusterIP"] == freed)
+    assert len(kube.list(SERVICE)) == 5

@@ -180,15 +180,30 @@ def test_fields_select_as_the_server_does_and_wake_only_for_matches(kube, start_
     kube.wait(WIDGET, "w", says("field label not supported: spec.nodename"))
 
 
+async def test_a_change_can_be_undone_with_the_copy_from_before_it():
+    @controller(subresources={DEPLOYMENT: ["scale"]}, edits=(CONFIG_MAP,))
+    async def undoes(obj, ctx):
+        servers, config = await ctx.require(DEPLOYMENT, "d"), await ctx.require(CONFIG_MAP, "c")
+        for size in (2, 0):
+            await ctx.scale(servers, size)
+            await ctx.patch(config, {"data": {"size": str(size)}})
+
+    result = await run_pass(undoes, widget(), given=subjects())
+    assert result.get(DEPLOYMENT, "d")["spec"]["replicas"] == 0
+    assert result.get(CONFIG_MAP, "c")["data"]["size"] == "0"
+
+
 async def test_fields_in_memory():
     @controller(reads=(POD,))
     async def selects(obj, ctx):
         for live in (False, True):
             [found] = await ctx.list(POD, fields={"spec.nodeName": "a,=\\"}, live=live)
             obj.status.note += found["metadata"]["name"]
+        with pytest.raises(ValueError, match="only for equality"):
+            await ctx.list(POD, fields={"status.phase!": "Failed"})
 
     result = await run_pass(selects, widget(), given=[pod("x", "a,=\\"), pod("y", "a")])
-    assert result.status["note"] == "xx"
+    assert (result.outcome.error, result.status["note"]) == (None, "xx")
 
 
 def test_a_plain_request(kube, start_manager):
@@ -228,7 +243,6 @@ async def test_a_plain_request_in_memory():
         ({POD: ["logs"]}, "Kubernetes calls it 'log'"),
         ({POD: ["pods/exec"]}, "not the name of a subresource"),
         ({DEPLOYMENT: ["exec"]}, "a Deployment has no exec"),
-        (["pods/exec"], "takes a dict"),
     ],
 )
 def test_a_mistaken_subresource_is_refused(declared, message):

@@ -107,6 +107,16 @@ def faults(*flags):
     return str(caught.value).splitlines()
 
 
+def test_an_enumeration_of_numbers_is_read_from_text(monkeypatch):
+    Mode = enum.Enum("Mode", {"SAFE": 1, "FAST": 2})
+
+    class Tuning(Settings):
+        tuning_mode: Mode = Mode.SAFE
+
+    monkeypatch.setenv("TUNING_MODE", "2")
+    assert Tuning.current().tuning_mode is Mode.FAST
+
+
 def test_a_flag_wins_over_a_variable_and_an_empty_variable_is_unset(monkeypatch):
     for name, value in {"TILLS": "many", "SHOP_HELLO": "hi", "POLL": "", "colour": "blue"}.items():
         monkeypatch.setenv(name, value)

@@ -10,8 +10,9 @@ import pytest
 
 from kubewright import Controller, Failure, background_task
 from kubewright.controller import tasks
+from kubewright.controller.declarations import ignored_declarations
 from kubewright.testing import consistently, eventually, run_pass
-from tests.framework.widgets import CONFIG_MAP, WIDGET, Widget, controller, says, widget
+from tests.framework.widgets import CONFIG_MAP, SECRET, WIDGET, Widget, controller, says, widget
 
 
 @pytest.fixture(autouse=True)
@@ -240,14 +241,48 @@ def test_changes_that_never_stop_do_not_starve_a_debounced_object(kube, start_ma
     assert moments[3] - moments[2] >= 0.19
 
 
-async def test_a_method_that_a_controller_always_had_is_no_declaration():
+def test_a_controller_may_use_the_newer_names_for_its_own_purposes(kube, start_manager):
     class Older(Controller[Widget]):
-        def deletes(self):
+        deletes = 0
+        subresources = ["status"]
+
+        def __init__(self):
+            self.debounce = {}
+
+        async def on_start(self):
             return "its own"
 
-        def subresources(self): ...
+        async def reconcile(self, obj, ctx):
+            obj.status.note = await self.on_start()
+
+    start_manager(Older, namespaces=(kube.namespace,))
+    kube.create(widget())
+    assert kube.wait(WIDGET, "w")["status"]["note"] == "its own"
+    assert [line.split()[0] for line in ignored_declarations(Older)] == [
+        "deletes",
+        "subresources",
+        "on_start",
+    ]
+
+
+def test_credentials_from_outside_a_pass_stay_out_of_its_messages(kube, start_manager):
+    class Connects(Controller[Widget]):
+        reads = (SECRET,)
+
+        async def on_start(self, ctx):
+            self.hidden = asyncio.Event()
+            await ctx.get(SECRET, "login", namespace=kube.namespace)
+
+        @background_task
+        async def renew(self, ctx):
+            ctx.hide("renewed-token")
+            self.hidden.set()
 
         async def reconcile(self, obj, ctx):
-            obj.status.note = self.deletes()
+            await self.hidden.wait()
+            raise Failure("refused hunter22 and renewed-token")
 
-    assert (await run_pass(Older, widget())).status["note"] == "its own"
+    kube.create(SECRET.new("login", stringData={"password": "hunter22"}))
+    start_manager(Connects, namespaces=(kube.namespace,))
+    kube.create(widget())
+    kube.wait(WIDGET, "w", says("refused [redacted] and [redacted]"))

@@ -1,6 +1,7 @@
 """Managers as processes: the Lease, signals and credentials."""
 
 import json
+import os
 import signal
 import sys
 from contextlib import ExitStack
@@ -133,3 +134,41 @@ def test_a_refused_token_is_replaced_without_a_failed_pass(cluster, kube, new_ma
         kube.wait("Widget", "w")
         assert refusals.hits
         assert manager.metric("controller_runtime_reconcile_errors_total", controller="widget") == errors
+
+
+STUBBORN = """
+    import asyncio
+    from kubewright import Controller, Kind, background_task
+    from kubewright.manager import deadline
+
+    deadline.WIND_DOWN_SECONDS = 0.5
+
+    class Stubborn(Controller):
+        kind = Kind("test.kubewright.io/v1", "Widget")
+
+        async def reconcile(self, obj, ctx):
+            pass
+
+        @background_task
+        async def poll(self, ctx):
+            while True:
+                try:
+                    ctx.log.info("polling")
+                    await asyncio.sleep(3600)
+                except BaseException:
+                    pass
+"""
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("cause", ["signal", "lost lease"])
+def test_a_task_that_swallows_every_cancellation_cannot_keep_the_process(launch, tmp_path, cause):
+    write_project(tmp_path, STUBBORN)
+    process, proxy = launch(*SHORT_LEASE, "--graceful-shutdown-timeout=0s")
+    eventually(lambda: "polling" in process.tail())
+    if cause == "signal":
+        os.kill(process.pid, signal.SIGTERM)
+    else:
+        proxy.fail(500, resource="leases")
+    assert eventually(lambda: process.exit_code) == 1
+    assert "exiting by force" in process.tail()

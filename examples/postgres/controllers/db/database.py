@@ -30,11 +30,16 @@ class DatabaseController(Controller[Database]):
             database.status.primary = primary.name
         if database.status.primary:
             await ctx.apply(objects.primary_service(database))
-        if step:
+        outdated = _outdated(servers, members)
+        # A pod that is about to be replaced is not started: its template may be what keeps it from starting.
+        if step and (step.action == "promote" or step.member not in (outdated or [])):
             await _take(step, database, ctx)
 
         with ctx.step("UpToDate", "both pods run the template"):
-            await _restart_outdated(servers, members, ctx)
+            if outdated is None:
+                raise Waiting("the StatefulSet has yet to take in the template")
+            if outdated:
+                await _restart_one(outdated, members, ctx)
         with ctx.step("Replicating", "the replica follows the primary"):
             if not (primary and any(member.state is State.STREAMING for member in members)):
                 raise Waiting(", ".join(f"{member.name} is {member.state}" for member in members))
@@ -75,15 +80,17 @@ async def _take(step: roles.Step, database: Database, ctx: Context) -> None:
     raise Waiting(f"{member.name} has been told to {step.action}")
 
 
-async def _restart_outdated(servers: V1StatefulSet, members: list[Member], ctx: Context) -> None:
-    """Evict one pod that runs an older template: the replica first, and the primary once it can hand over."""
+def _outdated(servers: V1StatefulSet, members: list[Member]) -> list[Member] | None:
+    """Those that run an older template. None while that is not known."""
     status, metadata = servers.status, servers.metadata
     if not (status and metadata and status.observed_generation == metadata.generation):
-        raise Waiting("the StatefulSet has yet to take in the template")
-    outdated = [each for each in members if _revision_of(each) not in (None, status.update_revision)]
-    if not outdated:
-        return
-    member = min(outdated, key=lambda each: each.state is State.PRIMARY)
+        return None
+    return [each for each in members if _revision_of(each) not in (None, status.update_revision)]
+
+
+async def _restart_one(outdated: list[Member], members: list[Member], ctx: Context) -> None:
+    """One that is idle goes first, then the replica, and the primary once it can hand over."""
+    member = min(outdated, key=lambda each: (each.state not in NOT_RUNNING, each.state is State.PRIMARY))
     [peer] = [each for each in members if each is not member]
     needed = State.STREAMING if member.state is State.PRIMARY else State.PRIMARY
     if member.pod and (member.state in NOT_RUNNING or peer.state is needed):

@@ -15,7 +15,10 @@ initialise() {
 
 # What the volume held is set aside only once the copy is whole, and stays until the next copy.
 copy() {
-    rm -rf "$fresh" && pg_basebackup -h "$1" -D "$fresh" --checkpoint=fast || return 1
+    # The slot has the primary keep all the log that its replica has yet to get.
+    psql -X -h "$1" -c "SELECT pg_create_physical_replication_slot('replica', true)
+        WHERE NOT EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = 'replica')" || return 1
+    rm -rf "$fresh" && pg_basebackup -h "$1" -D "$fresh" --slot=replica --checkpoint=fast || return 1
     touch "$fresh/standby.signal"
     if [ -d "$PGDATA" ]; then rm -rf "$PGDATA.old" && mv "$PGDATA" "$PGDATA.old"; fi
     mv -T "$fresh" "$PGDATA"
@@ -33,7 +36,8 @@ while true; do
     esac
 done
 chmod 700 "$PGDATA"
-exec postgres -k "$PGHOST" -c listen_addresses='*' -c synchronous_standby_names='*' -c wal_keep_size=256MB \\
+exec postgres -k "$PGHOST" -c listen_addresses='*' -c synchronous_standby_names='*' \\
+    -c primary_slot_name=replica \\
     -c primary_conninfo="host=$peer user=postgres connect_timeout=5" -c wal_retrieve_retry_interval=1s
 """
 

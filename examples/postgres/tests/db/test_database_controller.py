@@ -57,6 +57,8 @@ async def test_a_template_without_the_container_is_refused(sample):
         (["primary", "standby"], ["old", "new"], []),
         (["primary", "streaming"], ["old", "new"], ["shop-0"]),
         (["primary", "streaming"], ["new", "new"], []),
+        (["empty", "empty"], ["old", "old"], ["shop-0"]),
+        (["starting", "empty"], ["old", "old"], ["shop-1"]),
     ],
 )
 @pytest.mark.asyncio
