@@ -11,6 +11,7 @@ from kubewright.codegen import create as creation
 from kubewright.codegen.entries import Identity, editing
 from kubewright.codegen.importer.crds import import_crds
 from kubewright.codegen.init import complete_project, init_project, next_step_of_a_port
+from kubewright.codegen.pitfalls import dropped_arguments
 from kubewright.codegen.plurals import keep_kubebuilders_plurals
 from kubewright.codegen.sync import sync as sync_tree
 from kubewright.codegen.tree import Tree
@@ -41,7 +42,10 @@ def _then_sync(root: Path, *, check: bool = False) -> Iterator[Tree]:
         if check and tree.changes:
             drift = [f"{name} would be {change}" for name, change in sorted(tree.changes.items())]
             raise InputError("\n".join([*drift, "The tree does not match PROJECT; run `kubewright sync`."]))
-    _report(tree, notes)
+        dropped = list(dropped_arguments(root))
+        if check and dropped:
+            raise InputError("\n".join(dropped))
+    _report(tree, [*notes, *dropped])
     if not tree.changes:
         print("Everything matches PROJECT.")
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from kubewright.codegen.config import NOTICE, generate_config, sample_files
 from kubewright.codegen.fields import FOLDER, generate_field_pages
+from kubewright.codegen.pitfalls import unreported_conditions
 from kubewright.codegen.scaffold import Scaffolder
 from kubewright.codegen.settings import PAGE, generate_settings_page
 from kubewright.codegen.source import format_new_files
@@ -48,7 +49,7 @@ def sync(tree: Tree) -> list[str]:
     for file in sample_files(tree.root):
         read_objects(file)
     _regenerate(tree, project)
-    return [*project.warnings, *_unregistered(tree.root, loader.modules)]
+    return [*project.warnings, *unreported_conditions(project), *_unregistered(tree.root, loader.modules)]
 
 
 def _scaffold(tree: Tree) -> tuple[Loader, Project]:

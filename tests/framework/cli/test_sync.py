@@ -193,3 +193,39 @@ def test_kustomize_builds_the_same_each_time(folder):
         subprocess.check_output([kubectl(), "kustomize", ROOT / "config" / folder]) for _ in range(2)
     )
     assert first == second and b"kind: " in first
+
+
+def test_an_argument_that_a_built_in_model_drops_is_named(shop):
+    source = """\
+        from kubernetes import client
+        from kubernetes.client import V1ExecAction, V1Probe
+
+        probe = V1Probe(
+            var_exec=V1ExecAction(command=["true"]),
+        )
+        rule = client.V1NetworkPolicyIngressRule(var_from=[])
+        probe.var_exec = None
+        own = dict(var_exec=1)
+    """
+    shop.write("lib/parts.py", source)
+    shop.write("lib/unfinished.py", "V1Probe(var_exec=")
+    shop.write("env/pyvenv.cfg", "")
+    shop.write("env/library.py", source)
+    notes = [line for line in shop.ok("sync").splitlines() if line.startswith("note:")]
+    assert [note.split()[1] for note in notes] == ["lib/parts.py:5:", "lib/parts.py:7:"]
+    assert 'V1Probe.model_validate({"exec": ...})' in notes[0]
+    assert "lib/parts.py:7: " in shop.refused("sync", "--check")
+
+    shop.write("lib/parts.py", "")
+    shop.ok("sync", "--check")
+
+
+def test_conditions_that_would_never_get_ready_are_named(shop):
+    shop.register()
+    assert "note:" not in shop.ok("sync")
+    model = "apis/cache/v1/cache.py"
+    shop.edit(model, "from kubewright", "from kubernetes.client import V1Condition\nfrom kubewright")
+    for annotation in ("list[V1Condition]", "list[V1Condition] | None"):
+        shop.edit(model, "conditions: Conditions", f"conditions: {annotation}")
+        assert "CacheStatus.conditions holds V1Condition" in shop.ok("sync")
+        shop.edit(model, f"conditions: {annotation}", "conditions: Conditions")

@@ -17,7 +17,10 @@ from kubewright.admission.conversion import REMAINDER
 from kubewright.codegen.crd import build_crds
 from kubewright.codegen.example import example
 from kubewright.codegen.fields import generate_field_pages
+from kubewright.codegen.pitfalls import DROPPED
 from kubewright.codegen.schema import compile_part, compile_schema
+from kubewright.model.built_in.fields import is_built_in
+from kubewright.model.built_in.reading import read_stored
 from kubewright.model.errors import InputError, field_errors
 from kubewright.model.markers import Overrides
 from kubewright.model.objects import parse
@@ -305,3 +308,15 @@ kubewright.to_json(model.from_json({"spec": {"image": "a", "dns": {"tokenSecret"
 assert [name for name in sys.modules if name.startswith("kubernetes")] == []
 """
     subprocess.run([sys.executable, "-B", "-c", code], cwd=ROOT, check=True)
+
+
+def test_sync_knows_each_argument_that_the_package_drops():
+    dropped = {}
+    for name in dir(k8s.models):
+        model = getattr(k8s.models, name)
+        for field, info in model.model_fields.items() if is_built_in(model) else ():
+            if field.startswith("var_"):
+                arguments = vars(read_stored(model, {})) | {field: object()}
+                assert getattr(model(**arguments), field) is None
+                dropped[name, field] = info.serialization_alias
+    assert dropped == DROPPED
