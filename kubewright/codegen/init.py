@@ -1,6 +1,8 @@
 """A new project, or the files that a kubebuilder project lacks."""
 
 import json
+import re
+from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
 
@@ -50,8 +52,22 @@ def complete_project(tree: Tree, domain: str, name: str, repo: str) -> None:
             tree.notes.append(f"{flag} {given} has no effect, since PROJECT is kept; it means {present!r}")
     if file.is_kubebuilders or not header.layout:
         _add_files(tree, header.domain, header.project_name or default_name(tree.root), header.repo)
+        tree.notes += _advice_on_kept_files(tree.root)
     if not tree.changes:
         raise InputError(f"{file.path} already exists; to add a kind, use `kubewright create api`")
+
+
+def _advice_on_kept_files(root: Path) -> Iterator[str]:
+    """Go's `.dockerignore` lets no Python file into the image."""
+    for_go = [name for name in ("Makefile", "Dockerfile", ".dockerignore") if _is_for_go(root / name)]
+    if for_go:
+        yield f"for kubewright's {', '.join(for_go)}, move Go's away and run `kubewright init` again"
+    if b".venv" not in (root / ".gitignore").read_bytes():
+        yield "add .venv/, __pycache__/ and .*_cache/ to .gitignore"
+
+
+def _is_for_go(path: Path) -> bool:
+    return bool(re.search(rb"\bgo(lang)?\b", path.read_bytes()))
 
 
 def next_step_of_a_port(root: Path) -> str:

@@ -57,6 +57,19 @@ def test_init_adds_what_is_missing_and_the_crd_keeps_kubebuilders_name(empty):
     empty.ok("sync", "--check")
 
 
+def test_init_says_which_kept_files_are_for_go_and_replaces_them_once_they_are_gone(empty):
+    empty.write("PROJECT", PORTED)
+    empty.write(".dockerignore", "**\n!**/*.go\n")
+    empty.write(".gitignore", "bin/*\n")
+    said = empty.ok("init")
+    assert "for kubewright's .dockerignore, move Go's away and run `kubewright init` again" in said
+    assert "add .venv/" in said
+
+    (empty.path / ".dockerignore").unlink()
+    assert "move Go's away" not in empty.ok("init")
+    assert "!build/wheels" in empty.read(".dockerignore")
+
+
 @pytest.mark.parametrize("layout", ["kubewright.io/v1", "go.kubebuilder.io/v4"])
 def test_a_crd_that_kubewright_has_named_keeps_that_name(empty, layout):
     empty.write("PROJECT", PORTED.replace("go.kubebuilder.io/v4", "kubewright.io/v1"))
