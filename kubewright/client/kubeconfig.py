@@ -135,8 +135,11 @@ class _Merged:
             self._add(path)
 
     def _add(self, path: Path) -> None:
-        for document in load_documents(read_text(path), str(path), last_key_wins=True):
+        documents = load_documents(read_text(path), str(path), last_key_wins=True)
+        for document in documents:
             if not isinstance(document.value, dict):
+                if document is not documents[0]:
+                    continue  # kubectl never looks at it
                 raise InputError(f"{path}: not a kubeconfig: it has no clusters, users and contexts")
             self.current = self.current or str(document.value.get("current-context") or "")
             for section, known in self.entries.items():

@@ -120,6 +120,7 @@ FILES = {
     "comments and a marker": saved(f"# Zoë's\n---\n{PLAIN}...\n"),
     "two files joined with cat": saved(dump(OTHER) + PLAIN),
     "two documents": saved(dump(config(), OTHER)),
+    "a second document that is no kubeconfig": saved(f"{PLAIN}---\n- a note\n"),
     "no apiVersion or kind": saved(config() | {"apiVersion": None, "kind": None}),
     "unknown keys": case({"colour": "red"}, {"token": "secret", "owner": {"a": 1}}),
     "nulls and empty values": case(
