@@ -109,7 +109,11 @@ def test_the_example_keeps_a_row_through_a_restart_and_a_failover(cluster, kube,
     shop.wait_for_primary("shop-0")
     eventually(lambda: shop.sql("CREATE TABLE items AS SELECT 'first' AS name"))
 
-    # Nothing in Kubernetes changes when replication stops, so only the background check can notice.
+    # Once both pods are ready, nothing in Kubernetes changes when replication stops and starts again.
+    kube.wait("StatefulSet", "shop", lambda servers: servers["status"]["readyReplicas"] == 2)
+    kube.wait("PodDisruptionBudget", "shop", lambda budget: budget["status"]["currentHealthy"] == 2)
+    log = Path(example.path, "manager.log")
+    earlier = len(log.read_text())
     rules = '"$PGDATA/pg_hba.conf"'
     end_stream = "psql -c 'SELECT pg_terminate_backend(pid) FROM pg_stat_replication'"
     shop.shell("shop-0", f"cp {rules} /tmp/rules && echo local all all trust > {rules} && pg_ctl reload")
@@ -119,12 +123,12 @@ def test_the_example_keeps_a_row_through_a_restart_and_a_failover(cluster, kube,
             and "shop-1 is standby" in condition(kube.get(DATABASE, "shop"))["message"]
         )
     )
-    assert '"woken: shop-1 is standby"' in Path(example.path, "manager.log").read_text()
     # Meanwhile the primary moves on by more log than it would keep by itself.
     next_file = "-c 'SELECT pg_logical_emit_message(false, $$a$$, $$b$$), pg_switch_wal()' -c CHECKPOINT "
     shop.shell("shop-0", "psql " + next_file * 3)
     shop.shell("shop-0", f"cat /tmp/rules > {rules} && pg_ctl reload")
     shop.wait_for_primary("shop-0")
+    eventually(lambda: '"woken: shop-1 is ' in log.read_text()[earlier:])
 
     before = shop.pods()
     kube.patch(DATABASE, "shop", {"spec": {"template": {"metadata": {"annotations": {"restart": "1"}}}}})

@@ -36,9 +36,9 @@ while true; do
     esac
 done
 chmod 700 "$PGDATA"
-exec postgres -k "$PGHOST" -c listen_addresses='*' -c synchronous_standby_names='*' \\
-    -c primary_slot_name=replica \\
-    -c primary_conninfo="host=$peer user=postgres connect_timeout=5" -c wal_retrieve_retry_interval=1s
+exec postgres -k "$PGHOST" -c listen_addresses='*' -c wal_retrieve_retry_interval=1s \\
+    -c synchronous_standby_names=replica -c primary_slot_name=replica \\
+    -c primary_conninfo="host=$peer user=postgres application_name=replica connect_timeout=5"
 """
 
 ORDER = ["sh", "-c", 'cat > "$PGHOST/order.new" && mv "$PGHOST/order.new" "$PGHOST/order"']
