@@ -23,6 +23,18 @@ class Config:
     def server(self) -> str:
         return str(self.cluster["server"]).rstrip("/")
 
+    def as_kubeconfig(self, context: str, entries: str) -> Json:
+        """A kubeconfig with this as its only context. `entries` names its cluster and its user."""
+        chosen = {"cluster": entries, "user": entries, "namespace": self.namespace}
+        return {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": context,
+            "contexts": [{"name": context, "context": chosen}],
+            "clusters": [{"name": entries, "cluster": self.cluster}],
+            "users": [{"name": entries, "user": self.user}],
+        }
+
 
 def load_config(kubeconfig: str | None = None, context: str = "") -> Config:
     """In controller-runtime's order: the argument, `KUBECONFIG`, the pod's account, `~/.kube/config`."""

@@ -76,10 +76,11 @@ def _exit_code(text: bytes) -> int:
         raise ApiError(0, "the connection broke before the command ended; it may still be running") from None
     if status.get("status") == "Success":
         return 0
-    for cause in (status.get("details") or {}).get("causes") or ():
-        if cause.get("reason") == "ExitCode":
-            return int(cause["message"])
-    raise from_status(status)
+    error = from_status(status)
+    exit_code = error.cause("ExitCode")
+    if exit_code is None:
+        raise error
+    return int(exit_code)
 
 
 async def relay(socket: Socket, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -37,8 +37,8 @@ class Edits:
         self, kind: Kind, obj: Json, patch: Json | list[Json], subresource: str, *, if_unchanged: bool
     ) -> Json | None:
         """The object afterwards, or None if nothing was sent."""
-        primary = self._primary
-        is_primary = obj["metadata"]["uid"] == primary.uid
+        primary, uid = self._primary, obj["metadata"]["uid"]
+        is_primary = uid == primary.uid
         if is_primary and subresource == "status":
             raise TypeError("the pass stores its own object's status: assign to obj.status instead")
         current = primary.raw if is_primary else obj
@@ -49,7 +49,6 @@ class Edits:
             patch, misfit = _as_merge_patch(current, operations)
             # A position in a list means something only in the version that was read, unless it is tested.
             if_unchanged = if_unchanged or not any(each["op"] == "test" for each in operations)
-        uid = obj["metadata"]["uid"]
         is_already_so = not misfit and merge_patch(current, patch) == current
         if is_already_so and uid in self._patched and not is_primary:
             latest = self._patched[uid]
@@ -72,7 +71,7 @@ class Edits:
             return None
         self._patched[uid] = to_json(live)
         if is_primary:
-            primary.raw = to_json(live)
+            primary.raw = self._patched[uid]
         if not subresource:
             _check_status_was_taken(write, current, live, is_primary=is_primary)
         return live
@@ -90,9 +89,9 @@ class Edits:
     async def scale(self, kind: Kind, obj: Json, replicas: int) -> None:
         if isinstance(replicas, bool) or not isinstance(replicas, int) or replicas < 0:
             raise TypeError(f"scale takes a number of replicas, not {replicas!r}")
-        # Only a CRD knows in which field its objects keep the number.
         uid = obj["metadata"]["uid"]
         is_current = uid not in self._scaled and uid not in self._patched
+        # Only a CRD knows in which field its objects keep the number.
         if is_current and kind.group in ("", "apps") and obj.get("spec", {}).get("replicas") == replicas:
             return
         key = key_of(obj)

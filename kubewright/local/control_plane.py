@@ -88,15 +88,7 @@ class ControlPlane:
         return Config(cluster, {"token": token or self.token}, namespace)
 
     def write_kubeconfig(self, name: str, config: Config) -> Path:
-        context = {"cluster": "local", "user": "local", "namespace": config.namespace}
-        content = {
-            "apiVersion": "v1",
-            "kind": "Config",
-            "current-context": "kubewright",
-            "contexts": [{"name": "kubewright", "context": context}],
-            "clusters": [{"name": "local", "cluster": config.cluster}],
-            "users": [{"name": "local", "user": config.user}],
-        }
+        content = config.as_kubeconfig("kubewright", "local")
         return self.write(name, yamlio.dump(content).encode())
 
     def kubectl(self, *arguments: str | Path, input: str | None = None) -> subprocess.CompletedProcess[str]:

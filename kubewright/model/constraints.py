@@ -16,6 +16,8 @@ from pydantic import Field, GetCoreSchemaHandler, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_core import core_schema
 
+from kubewright.model.annotations import map_members, with_arguments
+
 _ON_NUMBERS = (
     annotated_types.Ge,
     annotated_types.Gt,
@@ -86,17 +88,10 @@ def match_the_server(field: FieldInfo) -> None:
 
 
 def _annotation(annotation: Any) -> Any:
-    origin, arguments = get_origin(annotation), list(get_args(annotation))
-    if origin is Annotated:
-        changed = [_annotation(arguments[0]), *_markers(arguments[0], arguments[1:])]
-    elif origin in (Union, UnionType, list, dict):
-        changed = [_annotation(argument) for argument in arguments]
-    else:
-        return annotation
-    if changed == arguments:
-        return annotation
-    generic: Any = Union if origin is UnionType else origin
-    return generic[tuple(changed)]
+    if get_origin(annotation) is Annotated:
+        inner, *markers = get_args(annotation)
+        return with_arguments(annotation, [_annotation(inner), *_markers(inner, markers)])
+    return map_members(annotation, _annotation)
 
 
 def _markers(annotation: Any, markers: list[Any]) -> list[Any]:

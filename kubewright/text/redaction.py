@@ -53,13 +53,7 @@ class Redactor:
     def scrub(self, text: str) -> str:
         if not self:
             return text
-        for values in _everywhere.values():
-            for value in set(values) - self._hidden:
-                self.hide(value)
-        if self.inherited:
-            self._take_over(self.inherited)
-        while self._unread:
-            self._read(self._unread.pop())
+        self._catch_up()
         pieces, shown_from = [], 0
         for start, end in sorted(self._spans(text)):
             if start >= shown_from:
@@ -67,8 +61,18 @@ class Redactor:
             shown_from = max(shown_from, end)
         return "".join(pieces) + text[shown_from:]
 
+    def _catch_up(self) -> None:
+        """Work out the spellings of all that has been learnt, hidden or inherited so far."""
+        for values in _everywhere.values():
+            for value in set(values) - self._hidden:
+                self.hide(value)
+        if self.inherited:
+            self._take_over(self.inherited)
+        while self._unread:
+            self._read(self._unread.pop())
+
     def _take_over(self, other: "Redactor") -> None:
-        other.scrub("")  # so that it has read all that it has learnt
+        other._catch_up()
         self._public |= other._public
         self._hidden |= other._hidden
         for value, spellings in other._spellings.copy().items():

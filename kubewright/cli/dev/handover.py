@@ -1,6 +1,7 @@
 """Gives the user's credentials to the manager, in files that last only as long as the command."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from kubewright.cli.dev.remote_kube import UNTIL_DONE
@@ -42,16 +43,7 @@ class Handover:
         if credential.certificate:
             pair = _write(self._pair, credential.certificate + b"\n" + credential.key)
             user |= {"client-certificate": pair, "client-key": pair}
-        name = self._context
-        context = {"cluster": name, "user": name, "namespace": self._config.namespace}
-        content = {
-            "apiVersion": "v1",
-            "kind": "Config",
-            "current-context": name,
-            "contexts": [{"name": name, "context": context}],
-            "clusters": [{"name": name, "cluster": self._config.cluster}],
-            "users": [{"name": name, "user": user}],
-        }
+        content = replace(self._config, user=user).as_kubeconfig(self._context, self._context)
         _write(self._kubeconfig, yamlio.dump(content).encode())
         self._given = credential
 

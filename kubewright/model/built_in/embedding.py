@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from types import UnionType
-from typing import Annotated, Any, Union, get_args, get_origin
+from typing import Annotated, Any, get_args, get_origin
 
 from pydantic import GetCoreSchemaHandler, SerializationInfo, SerializerFunctionWrapHandler
 from pydantic.fields import FieldInfo
 from pydantic_core import core_schema
 
+from kubewright.model.annotations import map_members, with_arguments
 from kubewright.model.built_in.fields import is_built_in
 from kubewright.model.built_in.reading import read
 from kubewright.model.built_in.writing import write
@@ -58,14 +58,7 @@ def embed(field: FieldInfo) -> None:
 def _marked(annotation: Any) -> Any:
     if is_built_in(annotation):
         return Annotated[annotation, _EMBEDDED]
-    origin, arguments = get_origin(annotation), list(get_args(annotation))
-    if origin is Annotated and _EMBEDDED not in arguments:
-        changed = [_marked(arguments[0]), *arguments[1:]]
-    elif origin in (Union, UnionType, list, dict):
-        changed = [_marked(argument) for argument in arguments]
-    else:
-        return annotation
-    if changed == arguments:
-        return annotation
-    generic: Any = Union if origin is UnionType else origin
-    return generic[tuple(changed)]
+    arguments = get_args(annotation)
+    if get_origin(annotation) is Annotated and _EMBEDDED not in arguments:
+        return with_arguments(annotation, [_marked(arguments[0]), *arguments[1:]])
+    return map_members(annotation, _marked)
