@@ -77,6 +77,8 @@ class Controller(Generic[T]):
     """Seconds from a change to its pass, so that a burst shares one. Creation and deletion do not wait."""
     restore_wait: ClassVar[Seconds] = 120
     """For how long after its creation a restored object waits for a child that holds data to be restored."""
+    supports_dry_run: ClassVar[bool] = False
+    """Lets `kubewright plan` run it: while `ctx.dry_run` is true, it changes nothing except through `ctx`."""
     prunes_restored: ClassVar[bool] = False
     """Whether a restored child that the pass does not apply is taken up too, and so pruned like any other."""
 

@@ -3,18 +3,18 @@
 import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import Any, get_args
 
 from kubewright.cache.reader import Reader
 from kubewright.client.api import POD
 from kubewright.client.errors import ApiError
 from kubewright.client.streams import ExecResult
-from kubewright.controller.effects import Exec, PlainRequest, PortForward
+from kubewright.controller.effects import Exec, OutsideAction, OutsideChange, PlainRequest, PortForward
 from kubewright.controller.executor import Executor
 from kubewright.controller.outcome import Failure, Waiting
 from kubewright.controller.tunnel import open_tunnel
 from kubewright.controller.writes import with_nulls
-from kubewright.guard import Seconds, seconds_of
+from kubewright.guard import Seconds, seconds_of, text_of
 from kubewright.model.base import Json
 from kubewright.model.objects import Key, Object, describe, key_of, kind_of, metadata_of
 
@@ -37,11 +37,27 @@ async def time_limit(allowed: Seconds | None, what: str) -> AsyncIterator[None]:
 
 
 class DirectCalls(Reader):
-    """`exec`, `logs`, `port_forward` and `request`.
+    """`exec`, `logs`, `port_forward` and `request`, and what a dry run does in place of such calls.
 
     A `pod` is one that was read, or the name of one in the namespace in hand. These requests can carry no
     guard, so the server is first asked whether it still is that pod.
     """
+
+    @property
+    def dry_run(self) -> bool:
+        """True in `kubewright plan`. Then change nothing except through `ctx`, and call `would` instead."""
+        return self._executor_in_use().record.dry_run
+
+    def would(self, action: OutsideAction, what: str) -> None:
+        """Tell a plan of a change outside the cluster, as in `would("delete", "the bucket logs")`.
+
+        Outside a dry run this does nothing.
+        """
+        if action not in get_args(OutsideAction):
+            raise ValueError(f'the action is "create", "update" or "delete", not {action!r}')
+        record = self._executor_in_use().record
+        if record.dry_run:
+            record.effects.append(OutsideChange(action, text_of(what)))
 
     async def exec(
         self,

@@ -47,6 +47,10 @@ def debounce_of(controller: Any) -> float:
     return seconds_of(controller.debounce, "debounce") if _is_time(controller.debounce) else 0
 
 
+def supports_dry_run(controller: Any) -> bool:
+    return controller.supports_dry_run is True
+
+
 def has_start_hook(controller: Any) -> bool:
     method = controller.on_start
     return inspect.iscoroutinefunction(method) and len(inspect.signature(method).parameters) == 2
@@ -59,5 +63,7 @@ def ignored_declarations(controller: Any) -> Iterator[str]:
         yield 'subresources takes a dict, such as {V1Pod: ["exec"]}'
     if not _is_time(controller.debounce):
         yield "debounce takes a number of seconds or a timedelta"
+    if not isinstance(controller.supports_dry_run, bool):
+        yield "supports_dry_run takes True or False"
     if not has_start_hook(controller):
         yield "on_start is called only if it is an `async def on_start(self, ctx)`"

@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from kubewright.model.objects import Key
+
+OutsideAction = Literal["create", "update", "delete"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,4 +39,12 @@ class PlainRequest:
     content_type: str
 
 
-Effect = Exec | PortForward | PlainRequest
+@dataclass(frozen=True, slots=True)
+class OutsideChange:
+    """What an author's code says, in a dry run, that it would do to a system outside the cluster."""
+
+    action: OutsideAction
+    what: str
+
+
+Effect = Exec | PortForward | PlainRequest | OutsideChange

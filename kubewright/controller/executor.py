@@ -10,7 +10,8 @@ from kubewright.cache.cache import Cache
 from kubewright.cache.entry import MANAGED_LABEL, can_be_held
 from kubewright.client.errors import ApiError, Conflict, NotFound, is_absent
 from kubewright.client.streams import ExecResult
-from kubewright.controller.effects import Exec, PlainRequest, PortForward
+from kubewright.controller.effects import Effect, Exec, PlainRequest, PortForward
+from kubewright.controller.outcome import Waiting
 from kubewright.controller.record import PassRecord
 from kubewright.controller.writes import Apply, Create, Delete, Evict, Patch, UpdateStatus, Write, guard_for
 from kubewright.model.base import Json
@@ -56,21 +57,27 @@ class Executor:
         return reply
 
     async def exec(self, effect: Exec, limit: int) -> ExecResult:
-        self.record.effects.append(effect)
+        self._begin(effect, "a command's result")
         return await self.cache.client.exec(effect.pod, effect.container, effect.command, effect.stdin, limit)
 
     def port_forward(
         self, effect: PortForward
     ) -> Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]:
         """Gives a function that joins a connection to the port."""
-        self.record.effects.append(effect)
+        self._begin(effect, "a port-forward")
         return partial(self.cache.client.forward, effect.pod, effect.port)
 
     async def request(self, effect: PlainRequest) -> Any:
         if effect.method != "GET":
-            self.record.effects.append(effect)
+            self._begin(effect, f"the reply to a {effect.method}")
         api = self.cache.client
         return await api.call(effect.method, effect.path, effect.body, effect.query, effect.content_type)
+
+    def _begin(self, effect: Effect, result: str) -> None:
+        """A dry run stops here. With a made-up result, the rest of the pass would be a guess."""
+        self.record.effects.append(effect)
+        if self.record.dry_run:
+            raise Waiting(f"what follows depends on {result}", reason="DryRun")
 
     async def patch(self, kind: Kind, obj: Json, patch: Json, *, if_unchanged: bool = True) -> Json:
         """Send a `Patch` of an object that was read."""

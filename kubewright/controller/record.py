@@ -78,6 +78,8 @@ class PassRecord:
     """Whether a write conflict is retried without being reported. Most are gone at the next try."""
     start_failure: str | None = None
     """Why `on_start` has not succeeded. Until it has, the pass reports that in place of the author's code."""
+    dry_run: bool = False
+    """Whether the pass belongs to a plan. Then its effects are recorded, and not made."""
     is_abandoned: Callable[[], bool] | None = None
     """Whether it is the manager that cancels the pass. Without this, any cancellation is taken to be."""
 

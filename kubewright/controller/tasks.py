@@ -60,9 +60,13 @@ class TaskContext(DirectCalls):
 
     log: structlog.typing.FilteringBoundLogger = structlog.get_logger()
 
-    def __init__(self, cache: Cache, access: Access, wake: Wake, redactor: Redactor) -> None:
+    def __init__(
+        self, cache: Cache, access: Access, wake: Wake, redactor: Redactor, dry_run: PassRecord | None = None
+    ) -> None:
+        """`dry_run` is the record in which a plan collects the effects."""
         super().__init__(cache, access, ALL_NAMESPACES, redactor, None, set())
         self._wake = wake
+        self._dry_run = dry_run
 
     def hide(self, value: str) -> None:
         """Keep a credential out of the logs, Events and conditions of the whole controller."""
@@ -84,7 +88,7 @@ class TaskContext(DirectCalls):
 
     def _executor_in_use(self) -> Executor:
         # One record for the task's whole life would only grow.
-        return Executor(self._cache, PassRecord(("", ""), "task", self._redactor))
+        return Executor(self._cache, self._dry_run or PassRecord(("", ""), "task", self._redactor))
 
 
 class Tasks:
@@ -94,7 +98,15 @@ class Tasks:
     so none works beside the next leader's.
     """
 
-    def __init__(self, name: str, controller: Any, cache: Cache, access: Access, wake: Wake) -> None:
+    def __init__(
+        self,
+        name: str,
+        controller: Any,
+        cache: Cache,
+        access: Access,
+        wake: Wake,
+        dry_run: PassRecord | None = None,
+    ) -> None:
         self.start_failure: Outcome | None = None
         """Why `on_start` has not succeeded yet."""
         self._name = name
@@ -105,7 +117,7 @@ class Tasks:
         # A task may read every tenant's Secrets, and each pass should not have to search for them all.
         self._redactor = Redactor()
         self._redactor.inherited = self.secrets
-        self._start_context = TaskContext(cache, access, self._wake, self.secrets)
+        self._start_context = TaskContext(cache, access, self._wake, self.secrets, dry_run)
         self._context = TaskContext(cache, access, self._wake, self._redactor)
         self._running: set[asyncio.Task[Any]] = set()
         self._background = background_tasks_of(type(controller))

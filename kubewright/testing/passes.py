@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 
 from kubewright.cache.store import Change
 from kubewright.controller.base import Controller, access_of, finalizer_of, name_of
-from kubewright.controller.effects import Exec
+from kubewright.controller.effects import Exec, OutsideChange
 from kubewright.controller.outcome import Outcome
 from kubewright.controller.reconciliation import Wiring, reconcile
 from kubewright.controller.record import PassRecord
@@ -46,6 +46,8 @@ class PassResult:
     """What it deleted, evicted or pruned, in order."""
     commands: list[Command]
     """What it ran with `ctx.exec`, in order."""
+    would: list[tuple[str, str]]
+    """In a dry run, the arguments of each `ctx.would`."""
     status: Json
     events: list[Json]
     """Each has a `type`, a `reason` and a `message`."""
@@ -89,6 +91,7 @@ async def run_pass(
     unserved: Collection[KindLike] = (),
     pods: Mapping[str, PodStandIn] | None = None,
     on_request: OnRequest | None = None,
+    dry_run: bool = False,
 ) -> PassResult:
     """Run the manager's own code for one pass over `obj`, in a world that holds `given` and nothing else.
 
@@ -100,6 +103,7 @@ async def run_pass(
     - `unserved`: kinds that the cluster is to lack.
     - `pods`: what the pods whose names match each glob answer to exec, logs and port-forward.
     - `on_request`: gives the reply to a `ctx.request`, from its method, path and body.
+    - `dry_run`: run it as `kubewright plan` does.
 
     An object without a resourceVersion first passes its kind's defaulting webhook, if PROJECT has one.
     """
@@ -122,7 +126,7 @@ async def run_pass(
             api.add(other)
         instance = controller() if isinstance(controller, type) else controller
         stored = _add_primary(api, primary, finalizer_of(instance, name_of(cls)))
-        record = PassRecord(key_of(stored), "run_pass", Redactor(*key_of(stored)))
+        record = PassRecord(key_of(stored), "run_pass", Redactor(*key_of(stored)), dry_run=dry_run)
         async with cache_over(api, project) as cache:
             wiring = Wiring(
                 name=name_of(cls),
@@ -151,7 +155,8 @@ async def _start_once(wiring: Wiring, record: PassRecord) -> None:
     controller = wiring.controller
     if not controller.overrides("on_start") or _STARTED.get(id(controller)) is controller:
         return
-    tasks = Tasks(wiring.name, controller, wiring.cache, wiring.access, wake=lambda *_: None)
+    dry_run = record if record.dry_run else None
+    tasks = Tasks(wiring.name, controller, wiring.cache, wiring.access, lambda *_: None, dry_run)
     await tasks.start()
     record.redactor.inherited = tasks.secrets
     if tasks.start_failure:
@@ -194,6 +199,7 @@ def _result(record: PassRecord, api: MemoryApi, form: KindLike, obj: Json) -> Pa
             for each in record.effects
             if isinstance(each, Exec)
         ],
+        would=[(each.action, each.what) for each in record.effects if isinstance(each, OutsideChange)],
         status=status,
         events=[
             {

@@ -1,0 +1,1 @@
+"""What the controllers would do to a cluster, worked out without changing it."""
