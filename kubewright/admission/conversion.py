@@ -12,6 +12,7 @@ import orjson
 import structlog
 from pydantic import ValidationError
 
+from kubewright.admission.spans import show_conversion, show_failure, span_in_hand
 from kubewright.guard import describe_error, guarded, text_of
 from kubewright.model.base import Json
 from kubewright.model.errors import InputError, field_errors
@@ -63,13 +64,16 @@ class Converter:
         objects, wanted = request["objects"], request["desiredAPIVersion"]
         try:
             with guarded():
+                show_conversion(request)
                 response["convertedObjects"] = [self._convert_in_scope(obj, wanted) for obj in objects]
         except InputError as error:
             log.warning("conversion failed", error=text_of(error))
             response["result"] = {"status": "Failure", "message": text_of(error)}
+            span_in_hand().fail("InvalidObject")
         except Exception as error:
             log.exception("conversion failed")
             response["result"] = {"status": "Failure", "message": describe_error(error)}
+            show_failure(error, describe_error(error))
         return {"apiVersion": "apiextensions.k8s.io/v1", "kind": "ConversionReview", "response": response}
 
     def _convert_in_scope(self, obj: Json, wanted: str) -> Json:

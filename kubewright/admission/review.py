@@ -12,6 +12,7 @@ import structlog
 from pydantic import ValidationError
 
 from kubewright.admission.bookkeeping import is_bookkeeping
+from kubewright.admission.spans import show_admission, show_failure, span_in_hand
 from kubewright.admission.webhook import Denied, Review, Webhook, access_of, timeout_of
 from kubewright.cache.cache import Cache
 from kubewright.guard import describe_error, guarded, text_of
@@ -51,16 +52,19 @@ class Reviewer:
         response = {"uid": request["uid"], "allowed": True}
         if not is_bookkeeping(request.get("object"), request.get("oldObject")):
             response |= await self._judge(request, mutating)
+        show_admission(self._access.primary.name, request, response, mutating=mutating)
         return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
 
     async def _judge(self, request: Json, mutating: bool) -> Json:
         kind, name, namespace = self._access.primary, request.get("name", ""), request.get("namespace", "")
         redactor = Redactor(name, namespace)
+        span_in_hand().scrub_with(redactor)
         review = Review(request, self._cache, self._access, redactor)
         LOG_SCOPE.set(({"webhook": kind.name, "namespace": namespace, "name": name}, redactor))
         response: Json = {}
         try:
             with guarded(), calling_on(self._threads):
+                redactor.learn(request.get("oldObject") or {})
                 response = await self._verdict(request, review, redactor, mutating)
         except Exception as error:
             response = _crash(error, redactor)
@@ -170,6 +174,7 @@ def _crash(error: BaseException, redactor: Redactor) -> Json:
     log.error("review failed", exc_info=error)
     while isinstance(error, ExceptionGroup):
         error = next((each for each in error.exceptions if _denial_in(each) is None), error.exceptions[0])
+    show_failure(error, describe_error(error))
     return _refusal(500, redactor.scrub(describe_error(error)))
 
 

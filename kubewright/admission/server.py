@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping
 import orjson
 from aiohttp import web
 
+from kubewright.admission.spans import review_span
 from kubewright.client.wire import MAX_DEPTH
 from kubewright.metrics import Counter, Gauge, Histogram
 from kubewright.model.base import Json
@@ -39,7 +40,9 @@ class WebhookServer:
         started = time.monotonic()
         route.in_flight += 1
         try:
-            response = await _answer(request, route.handler)
+            with review_span(request) as span:
+                response = await _answer(request, route.handler)
+                span.set({"http.response.status_code": response.status})
         finally:
             route.in_flight -= 1
         route.latency.observe(time.monotonic() - started)

@@ -15,6 +15,7 @@ from kubewright.client.config import Config
 from kubewright.client.connection import Connection, Headers
 from kubewright.client.errors import ApiError, NotFound, from_status, is_absent
 from kubewright.client.slots import WRITER, WriteSlots
+from kubewright.client.spans import request_span
 from kubewright.client.warnings import ServerWarnings
 from kubewright.client.wire import loads
 from kubewright.model.base import Json
@@ -108,20 +109,26 @@ class Client:
         """
         data = body if isinstance(body, bytes | None) else orjson.dumps(body)
         headers = [("Accept", accept), ("Content-Type", content_type)]
+        resends = 0
         while True:
             try:
-                async with self._slot(method, collection), asyncio.timeout(timeout):
-                    response = await self._open(method, path, query, headers, data)
-                    reply: Json = parse(await response.read(), response.content_type)
-                    return reply
+                async with self._slot(method, collection):
+                    with request_span(self._connection.server, method, path, query, body, resends) as span:
+                        all_headers = [*headers, *span.headers()]
+                        async with asyncio.timeout(timeout):
+                            response = await self._open(method, path, query, all_headers, data)
+                            reply: Json = parse(await response.read(), response.content_type)
+                        span.answered(response.status, reply)
+                        return reply
             except _BROKEN as error:
                 raise self._connection.broken(method, path, error) from error
             except TimeoutError:
                 raise ApiError(0, f"{method} {path}: no answer in {timeout:g} s") from None
             except ApiError as error:
-                if not (error.retry_after and retries and (method == "GET" or not error.inconclusive)):
+                is_repeatable = method == "GET" or not error.inconclusive
+                if not (error.retry_after and resends < retries and is_repeatable):
                     raise
-                retries -= 1
+                resends += 1
                 await asyncio.sleep(error.retry_after)
 
     def _slot(self, method: str, collection: str) -> AbstractAsyncContextManager[None]:
@@ -303,13 +310,18 @@ class Client:
         self, path: str, query: list[tuple[str, str]], protocol: str
     ) -> AsyncIterator[streams.Socket]:
         """A stream can change anything, so it is fenced like a write."""
+        connection = self._connection
         try:
-            async with asyncio.timeout(REQUEST_SECONDS):
-                socket = await self._connection.websocket(path, query, protocol, self.before_write)
+            with request_span(connection.server, "GET", path, dict(query)) as span:
+                async with asyncio.timeout(REQUEST_SECONDS):
+                    socket = await connection.websocket(
+                        path, query, protocol, self.before_write, span.headers()
+                    )
+                span.answered(101)
         except aiohttp.WSServerHandshakeError as refusal:
             raise await self._explain_refusal(path, query, refusal.status) from None
         except aiohttp.ClientError as error:
-            raise self._connection.broken("GET", path, error) from error
+            raise connection.broken("GET", path, error) from error
         except TimeoutError:
             raise ApiError(0, f"GET {path}: no answer in {REQUEST_SECONDS} s") from None
         try:

@@ -27,7 +27,7 @@ class Connection:
     def __init__(self, config: Config, warnings: ServerWarnings | None = None) -> None:
         self._warnings = warnings
         self._credentials = Credentials(config)
-        self._server = URL(config.server).with_user(None)
+        self.server = URL(config.server).with_user(None)
         self._route = route_to(config)
 
     async def __aenter__(self) -> Self:
@@ -70,7 +70,7 @@ class Connection:
                 timeout=timeout,
                 **self._route.arguments(),
             )
-            _requests(response.status, method, self._server.raw_authority).inc()
+            _requests(response.status, method, self.server.raw_authority).inc()
             if self._warnings:
                 for header in response.headers.getall("Warning", ()):
                     self._warnings.note(header, f"{method} {path}")
@@ -83,7 +83,12 @@ class Connection:
             tried = True
 
     async def websocket(
-        self, path: str, query: Sequence[tuple[str, str]], protocol: str, before_sending: Callable[[], None]
+        self,
+        path: str,
+        query: Sequence[tuple[str, str]],
+        protocol: str,
+        before_sending: Callable[[], None],
+        headers: Sequence[tuple[str, str]] = (),
     ) -> aiohttp.ClientWebSocketResponse:
         """An open WebSocket, for the caller to close. A refusal is a `WSServerHandshakeError`."""
         url, credentials = self._url(path, urlencode(query)), self._credentials
@@ -96,28 +101,28 @@ class Connection:
                 socket = await self._session.ws_connect(
                     url,
                     protocols=[protocol],
-                    headers=identity,
+                    headers=[*identity, *headers],
                     ssl=credentials.tls,
                     **self._route.arguments(),
                 )
             except aiohttp.WSServerHandshakeError as refusal:
-                _requests(refusal.status, "GET", self._server.raw_authority).inc()
+                _requests(refusal.status, "GET", self.server.raw_authority).inc()
                 if refusal.status != 401 or tried:
                     raise
                 credentials.rejected(identity)
                 tried = True
             else:
-                _requests(101, "GET", self._server.raw_authority).inc()
+                _requests(101, "GET", self.server.raw_authority).inc()
                 return socket
 
     def broken(self, method: str, path: str, error: Exception) -> ApiError:
         """Count a request that got no answer, and give the error to raise for it."""
-        _requests("<error>", method, self._server.raw_authority).inc()
+        _requests("<error>", method, self.server.raw_authority).inc()
         through = f" (through the proxy {self._route.proxy})" if self._route.proxy else ""
         return ApiError(0, f"{method} {path}: {str(error) or type(error).__name__}{through}")
 
     def _url(self, path: str, query_string: str) -> URL:
-        server = self._server
+        server = self.server
         return URL.build(
             scheme=server.scheme,
             authority=server.raw_authority,

@@ -1,10 +1,7 @@
 """What a reconcile can do."""
 
-import re
-from collections.abc import AsyncIterator, Callable, Collection, Iterator
-from contextlib import asynccontextmanager, contextmanager
-from contextvars import ContextVar
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar, overload
 
 import structlog
@@ -15,49 +12,32 @@ from kubewright.cache.origin import origin_of
 from kubewright.cache.store import Sink
 from kubewright.client.api import POD
 from kubewright.client.errors import NotFound, is_absent
-from kubewright.controller.calls import DirectCalls, time_limit
+from kubewright.controller.blocks import PART, Blocks
+from kubewright.controller.calls import DirectCalls
 from kubewright.controller.children import co_owned, prune
 from kubewright.controller.children.apply import Children
 from kubewright.controller.children.child import Child
 from kubewright.controller.children.decide import Action, decide
 from kubewright.controller.edits import Cascade, Edits
 from kubewright.controller.executor import Executor
-from kubewright.controller.marks import AGAIN, Keep, controller_uid
-from kubewright.controller.outcome import (
-    Outcome,
-    OwnershipConflict,
-    Terminal,
-    Waiting,
-    outcomes_of,
-    severity,
-)
+from kubewright.controller.marks import Keep, controller_uid
+from kubewright.controller.outcome import OwnershipConflict, Terminal, Waiting
 from kubewright.controller.primary import Primary, without_notes
 from kubewright.controller.status import Status
-from kubewright.guard import Seconds, guarded, seconds_of, text_of
+from kubewright.guard import Seconds, seconds_of, text_of
 from kubewright.model.base import Json
 from kubewright.model.errors import FieldErrors
 from kubewright.model.kinds import Kind
 from kubewright.model.objects import KindLike, ModelT, Object, describe, key_of, kind_of, metadata_of, to_json
 
 ObjectT = TypeVar("ObjectT", bound=Object)
-_PART: ContextVar[str] = ContextVar("part", default="")
-
-
-def _check_part_name(name: str) -> None:
-    if not isinstance(name, str) or not re.fullmatch(r"[\w.:-]+", name):
-        raise ValueError(f"part name {name!r} may hold only letters, digits and _.:-")
-
-
-def _check_is_listed(part: str, only_parts: Collection[str] | None) -> None:
-    if only_parts is not None and part not in only_parts:
-        raise ValueError(f"the pass enters the part {part!r}, so ctx.only_parts must name it")
 
 
 def _form_of(obj: Object) -> KindLike:
     return kind_of(obj) if isinstance(obj, dict) else type(obj)
 
 
-class Context(DirectCalls):
+class Context(DirectCalls, Blocks):
     """What an author's code does to the cluster in one pass. It must not be used after the pass has ended.
 
     It keeps nothing itself: reads, steps, parts, Events and writes all go into the pass's record.
@@ -297,76 +277,12 @@ class Context(DirectCalls):
         self._send_event(text_of(reason), text_of(message), bool(warning))
 
     @contextmanager
-    def step(self, condition: str, done: str = "") -> Iterator[None]:
-        """A block whose result is a condition: True with the message `done`, or False with the cause."""
-        self._check_in_use()
-        try:
-            with guarded():
-                yield
-        except Exception as error:
-            self._record.steps[condition] = Outcome.of(error, self._redactor)
-            raise
-        self._record.steps.setdefault(condition, Outcome(message=text_of(done)))
-
-    @contextmanager
     def validating(self, reason: str = "InvalidSpec") -> Iterator[FieldErrors]:
         """A block that records faults as a webhook does. If it finds any, the pass ends with them all."""
         errors = FieldErrors()
         yield errors
         if errors.causes:
             raise Terminal(str(errors), reason=reason)
-
-    @asynccontextmanager
-    async def part(self, name: str, *, timeout: Seconds | None = None) -> AsyncIterator[None]:
-        """A block that waits, fails and is pruned on its own, while the pass goes on after it.
-
-        To switch a part off, enter it and apply nothing. Parts may run in concurrent tasks.
-        """
-        _check_part_name(name)
-        self._check_in_use()
-        _check_is_listed(name, self._children.only_parts)
-        record = self._record
-        record.entered_parts[name] = record.entered_parts.get(name, 0) + 1
-        is_plain = record.entered_parts[name] == 1 and not _PART.get()
-        token = _PART.set(name if is_plain else name + AGAIN)
-        try:
-            with guarded():
-                async with time_limit(timeout, name):
-                    yield
-        except Exception as error:
-            outcomes = outcomes_of(error, self._redactor)
-            record.parts[name] = max(record.parts.get(name, outcomes[0]), outcomes[0], key=severity)
-            record.part_problems += [replace(each, message=f"{name}: {each.message}") for each in outcomes]
-        else:
-            record.parts.setdefault(name, Outcome())
-        finally:
-            _PART.reset(token)
-
-    def only_parts(self, *names: str) -> None:
-        """Name all the parts that the object has. Any other's children are pruned, however the pass ends.
-
-        Without this, a part that is no longer entered keeps its children until a pass is complete.
-        """
-        self._check_in_use()
-        for name in names:
-            _check_part_name(name)
-        for name in self._record.entered_parts:
-            _check_is_listed(name, names)
-        self._children.only_parts = set(names)
-
-    def after(self, *parts: str) -> None:
-        """Wait unless these parts have run to their end in this pass."""
-        entered = self._record.parts
-        pending = [name for name in parts if not (name in entered and entered[name].done)]
-        if pending:
-            raise Waiting(f"waiting for {', '.join(pending)}")
-
-    def _check_in_use(self) -> None:
-        if self._record.ended:
-            raise RuntimeError(
-                "this ctx belongs to a pass that has ended: await each task that uses it before the pass "
-                "returns, as with asyncio.TaskGroup, and use ctx.requeue_after for later work"
-            )
 
     def _executor_in_use(self) -> Executor:
         self._check_in_use()
@@ -400,7 +316,7 @@ class Context(DirectCalls):
         for text in body.get("stringData", {}).values():
             self._redactor.hide(text)
         default = Keep.WITH_OWNER if kind.name == "PersistentVolumeClaim" else Keep.WHILE_APPLIED
-        return Child(kind, body, keep or default, _PART.get())
+        return Child(kind, body, keep or default, PART.get())
 
     def _as_child(self, obj: ObjectT, child: Child, live: Json) -> ObjectT:
         self._record.children.append((child.kind, key_of(live)))

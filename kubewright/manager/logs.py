@@ -12,6 +12,7 @@ from structlog.typing import EventDict, Processor
 from kubewright.guard import guarded, text_of
 from kubewright.manager.options import Options
 from kubewright.text.redaction import add_log_scope
+from kubewright.tracing.hooks import add_trace_ids
 
 _LEVELS = {"debug": 10, "info": 20, "warn": 30, "error": 40, "panic": 50}
 
@@ -85,6 +86,7 @@ def configure_logging(options: Options, output: Any = None) -> None:
     processors: list[Processor] = [
         structlog.processors.format_exc_info,
         add_log_scope,
+        add_trace_ids,
         structlog.processors.add_log_level,
         structlog.processors.TimeStamper("iso" if encoder == "json" else "%H:%M:%S"),
         _as_json if encoder == "json" else console,

@@ -22,6 +22,7 @@ from kubewright.project.file import read_project_file
 from kubewright.project.loader import Loader
 from kubewright.project.locate import locate_project
 from kubewright.project.registry import Project
+from kubewright.tracing.startup import tracing
 
 try:
     from uvloop import new_event_loop
@@ -52,7 +53,10 @@ def run(root: Path | None = None, arguments: Sequence[str] | None = None) -> int
         # What the imports made lives for ever, so the collector need not look at it again.
         gc.freeze()
         gc.set_threshold(20_000)
-        with asyncio.Runner(loop_factory=new_event_loop) as runner:
+        with (
+            tracing(project.name, deadline.seconds_left),
+            asyncio.Runner(loop_factory=new_event_loop) as runner,
+        ):
             runner.run(_serve(manager))
     except InputError as error:
         print(error, file=sys.stderr)
