@@ -3,6 +3,7 @@
 import copy
 from fnmatch import fnmatchcase
 
+from kubewright import NotFound, kind_of
 from kubewright.testing import run_pass
 
 _MOST_PASSES = 30
@@ -53,3 +54,19 @@ def assert_accepted(kube, objects):
             obj["metadata"].pop(field, None)
         kube.apply(obj, dryRun="All", fieldValidation="Strict")
         assert kube.warnings == [], (obj["kind"], obj["metadata"]["name"])
+
+
+def serving(objects):
+    """An `on_request` that answers GETs with these objects as they are now, before a planned edit."""
+    by_path = {}
+    for obj in copy.deepcopy(objects):
+        kind, metadata = kind_of(obj), obj["metadata"]
+        by_path[f"{kind.root}/namespaces/{metadata.get('namespace')}/{kind.plural}/{metadata['name']}"] = obj
+
+    def answer(method, path, body):
+        assert method == "GET"
+        if path not in by_path:
+            raise NotFound(404, f"there is no {path}")
+        return by_path[path]
+
+    return answer

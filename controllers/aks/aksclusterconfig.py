@@ -1,6 +1,7 @@
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 
 from apis.aks.settings import AKSSettings
 from apis.aks.v1 import rules
@@ -8,11 +9,13 @@ from apis.aks.v1.aksclusterconfig import AKSClusterConfig
 from controllers.aks import access
 from controllers.aks.arm import Arm, connect
 from controllers.aks.lifecycle import Lifecycle, Memory, paced
+from controllers.aks.preview import Preview
 from controllers.common.kinds import SECRET
 from kubewright import Clients, Conflict, Context, Controller, Report
 
 
 class AKSClusterConfigController(Controller[AKSClusterConfig]):
+    supports_dry_run = True
     owns = (SECRET,)
     finalizer = "wrangler.cattle.io/aks-controller-remove"
     sees = "namespace"
@@ -51,8 +54,14 @@ class AKSClusterConfigController(Controller[AKSClusterConfig]):
     async def _lifecycle(self, config: AKSClusterConfig, ctx: Context) -> AsyncIterator[Lifecycle]:
         credential = await access.read_credential(config, ctx)
         access.check_binding(config, credential)
-        memory, key = self._memory[config.metadata.uid], (rules.credential_of(config), credential.cloud)
+        key = rules.credential_of(config), credential.cloud, ctx.dry_run
+        new_client = partial(connect, credential, read_only=ctx.dry_run)
+        if ctx.dry_run:
+            async with self._clients.use(key, credential, new_client) as arm:
+                yield Preview(config, ctx, arm, Memory())
+            return
+        memory = self._memory[config.metadata.uid]
         with paced(memory.calls, (credential, config.metadata.generation)):
-            async with self._clients.use(key, credential, lambda: connect(credential)) as arm:
+            async with self._clients.use(key, credential, new_client) as arm:
                 yield Lifecycle(config, ctx, arm, memory)
         memory.calls.succeeded()

@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Awaitable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 import aiohttp
 
@@ -117,9 +117,13 @@ class Arm:
         self.credential = credential
         self._clusters, self._resources, self._analytics = clusters, resources, analytics
 
-    async def ensure_group(self, group: str, location: str) -> None:
+    async def has_group(self, group: str) -> bool:
         with _translated(f"resource group {group}"):
-            if not await self._resources.resource_groups.check_existence(group):
+            return bool(await self._resources.resource_groups.check_existence(group))
+
+    async def ensure_group(self, group: str, location: str) -> None:
+        if not await self.has_group(group):
+            with _translated(f"resource group {group}"):
                 await self._resources.resource_groups.create_or_update(group, {"location": location})
 
     async def workspace(self, place: Place) -> Json | None:
@@ -241,8 +245,16 @@ async def _discover_tenant(session: aiohttp.ClientSession, credential: Credentia
     return found[1]
 
 
+def _refuse_writes(request: Any) -> None:
+    """Sees each request of a read-only client before it is sent. Azure gives a kubeconfig only to a POST."""
+    method, path = request.http_request.method, urlsplit(request.http_request.url).path
+    is_kubeconfig = method == "POST" and path.endswith("/listClusterAdminCredential")
+    if method not in ("GET", "HEAD") and not is_kubeconfig:
+        raise Terminal(f"a plan only reads from Azure, so {method} {path} was not sent")
+
+
 @asynccontextmanager
-async def connect(credential: Credential) -> AsyncIterator[Arm]:
+async def connect(credential: Credential, *, read_only: bool = False) -> AsyncIterator[Arm]:
     try:
         from azure.core.pipeline import policies
         from azure.core.pipeline.transport import AioHttpTransport
@@ -273,10 +285,12 @@ async def connect(credential: Credential) -> AsyncIterator[Arm]:
         tokens = ClientSecretCredential(
             tenant, *secret, authority=cloud.auth_base_url, transport=transport, retry_total=0
         )
+        guards = [policies.CustomHookPolicy(raw_request_hook=_refuse_writes)] if read_only else []
 
         def client(cls: Any) -> Any:
             # The default pipeline also retries, redirects, and registers providers while it sleeps.
             pipeline = [
+                *guards,
                 policies.RequestIdPolicy(),
                 policies.UserAgentPolicy("kubewright"),
                 policies.AsyncBearerTokenCredentialPolicy(tokens, cloud.scope),

@@ -170,15 +170,15 @@ class Lifecycle:
             self._wait("Azure is creating the cluster")
         if not plan.has_failed(cluster["properties"]):
             return
-        generation = self._config.metadata.generation
         differs = any(change.action != "tags" for change in plan.changes(self._spec, cluster))
-        if differs and self._memory.rebuilt_for != generation:
-            operation = await self._arm.update_cluster(
-                self._place, await self._prepare(), cluster.get("eTag")
-            )
-            self._memory.rebuilt_for = generation
-            self._sent(operation)
+        if differs and self._memory.rebuilt_for != self._config.metadata.generation:
+            await self._rebuild(cluster)
         self._report_failure(cluster)
+
+    async def _rebuild(self, cluster: Json) -> NoReturn:
+        operation = await self._arm.update_cluster(self._place, await self._prepare(), cluster.get("eTag"))
+        self._memory.rebuilt_for = self._config.metadata.generation
+        self._sent(operation)
 
     async def _publish(self) -> None:
         memory = self._memory
@@ -234,7 +234,7 @@ class Lifecycle:
                 self._ctx.event("DeletingPool", message, warning=True)
                 return await arm.delete_pool(place, change.name)
             case "blocked":
-                raise Failure(f"pool {change.name} is the last System pool, so it stays one")
+                raise plan.last_system_pool(change.name)
 
     async def _write_pool(self, change: plan.Change, cluster: Json) -> Operation:
         assert change.pool

@@ -9,7 +9,7 @@ from apis.aks.v1.aksclusterconfig import AKSClusterConfigSpec, NodePool, entries
 from apis.aks.v1.rules import is_newer, version
 from controllers.aks import bodies
 from controllers.aks.arm import describe, is_final
-from kubewright import Json
+from kubewright import Failure, Json
 
 _CLUSTER_VERSION = "kubernetesVersion", "currentKubernetesVersion"
 _POOL_VERSION = "orchestratorVersion", "currentOrchestratorVersion"
@@ -151,3 +151,24 @@ def changes(spec: AKSClusterConfigSpec, cluster: Json) -> Iterator[Change]:
             yield Change("delete pool", name=name)
     if blocked:
         yield Change("blocked", name=system[0])
+
+
+def all_changes(spec: AKSClusterConfigSpec, cluster: Json) -> Iterator[Change]:
+    """Those of pass after pass. A new System pool frees the last one to be demoted or deleted."""
+    pools, made = copy.deepcopy(pools_of(cluster)), []
+    while True:
+        properties = cluster["properties"] | {"agentPoolProfiles": list(pools.values())}
+        left = [each for each in changes(spec, cluster | {"properties": properties}) if each not in made]
+        if not left:
+            return
+        change = left[0]
+        made.append(change)
+        yield change
+        if change.pool:
+            pools.setdefault(change.name, {"name": change.name})["mode"] = change.pool.mode
+        elif change.action == "delete pool":
+            del pools[change.name]
+
+
+def last_system_pool(name: str) -> Failure:
+    return Failure(f"pool {name} is the last System pool, so it stays one")

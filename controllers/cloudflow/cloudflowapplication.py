@@ -20,6 +20,7 @@ class _Memory:
 
 
 class CloudflowApplicationController(Controller[CloudflowApplication]):
+    supports_dry_run = True
     owns = (*RBAC_KINDS, kinds.CONFIG_MAP, kinds.SERVICE, kinds.DEPLOYMENT, kinds.SECRET)
     reads = (kinds.POD,)
     permissions = objects.POD_RIGHTS

@@ -27,6 +27,8 @@ class Broker:
 
     async def ensure(self, topics: Sequence[Topic], ctx: Context) -> None:
         """Makes no call for topics seen lately, nor soon after the same call has failed."""
+        if ctx.dry_run:
+            raise Terminal("a plan does not connect to Kafka")
         moment = time.monotonic()
         due = [topic for topic in topics if moment - self._seen.get(topic.name, moment - RECHECK) >= RECHECK]
         if not due:

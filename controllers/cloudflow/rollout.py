@@ -7,6 +7,7 @@ from apis.cloudflow.names import topic_map_name
 from apis.cloudflow.v1alpha1.cloudflowapplication import AKKA, CloudflowApplication, Deployment
 from controllers.cloudflow import objects
 from controllers.cloudflow.kafka import Broker
+from controllers.cloudflow.planned import describe_new_topics
 from controllers.cloudflow.topics import Connection, Resolver, Topic
 from controllers.common import kinds
 from kubewright import Context, Json
@@ -54,6 +55,10 @@ class Rollout:
         for topics in self._topics.values():
             for topic in topics:
                 distinct.setdefault(topic.identity, topic)
+        if self._ctx.dry_run:
+            await describe_new_topics(self._app, list(distinct.values()), self._ctx)
+            self._existing = set(distinct)
+            return
         groups: dict[Connection, list[Topic]] = defaultdict(list)
         for topic in distinct.values():
             groups[topic.connection].append(topic)

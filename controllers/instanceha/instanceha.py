@@ -14,6 +14,7 @@ HOME = "instanceha.openstack.org/home-namespace"
 
 
 class InstanceHaController(TopologyUser[InstanceHa]):
+    supports_dry_run = True
     owns = (*RBAC_KINDS, CONFIG_MAP, SECRET, SERVICE, DEPLOYMENT)
     reads = (POD, ATTACHMENT, NODE_SET, SCC)
     permissions = (Permission("", ["events"], ["create", "patch"]),)

@@ -16,6 +16,7 @@ _MTLS_READY = "MTLS Certificate Ready"
 
 
 class MemcachedController(TopologyUser[Memcached]):
+    supports_dry_run = True
     owns = (*RBAC_KINDS, CONFIG_MAP, SERVICE, STATEFUL_SET)
     reads = (SECRET,)
     permissions = (USE_NONROOT_SCC,)

@@ -35,6 +35,7 @@ Place = tuple[str, str]
 
 
 class BGPConfigurationController(OpenStackController[BGPConfiguration]):
+    supports_dry_run = True
     owns = (FRR,)
     reads = (POD, NAMESPACE, ATTACHMENT)
     finalizer = "openstack.org/bgpconfiguration"

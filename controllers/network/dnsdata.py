@@ -6,6 +6,7 @@ from kubewright import Context, digest
 
 
 class DNSDataController(OpenStackController[DNSData]):
+    supports_dry_run = True
     owns = (CONFIG_MAP,)
     finalizer = "openstack.org/dnsdata"
     conditions = ("ServiceConfigReady",)

@@ -18,6 +18,7 @@ _HOSTNAME = "dnsmasq.network.openstack.org/hostname"
 
 
 class DNSMasqController(TopologyUser[DNSMasq]):
+    supports_dry_run = True
     owns = (*RBAC_KINDS, CONFIG_MAP, SERVICE, DEPLOYMENT)
     reads = (SCC,)
     finalizer = "openstack.org/dnsmasq"
@@ -54,6 +55,7 @@ class ServiceRecordsController(Controller[DNSMasq]):
     """Gives each DNSMasq a DNSData with the namespace's annotated load balancers."""
 
     name = "dnsmasq-services"
+    supports_dry_run = True
     owns = (DNSData,)
     reads = (SERVICE,)
     ready_condition = None

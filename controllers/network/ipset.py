@@ -26,6 +26,7 @@ from kubewright import (
 
 
 class IPSetController(OpenStackController[IPSet]):
+    supports_dry_run = True
     owns = (Reservation,)
     reads = (NetConfig,)
     # A NetConfig's status changes with each grant, which must not wake every IPSet.

@@ -11,6 +11,7 @@ from kubewright import Context, Controller
 class NetConfigController(Controller[NetConfig]):
     """Only reports how full each subnet is."""
 
+    supports_dry_run = True
     reads = (Reservation,)
     sees = "namespace"
     debounce = 1  # a count reads every Reservation, and each grant asks for one

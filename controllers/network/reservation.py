@@ -7,6 +7,7 @@ from kubewright import Context, Controller
 class ReservationController(Controller[Reservation]):
     """Only reports. A Reservation without an IPSet may be half of a restore, so none is ever freed."""
 
+    supports_dry_run = True
     reads = (IPSet,)
     sees = "namespace"
 

@@ -26,6 +26,7 @@ _RETRY_REFUSAL = 300
 
 
 class NFSProvisionerController(Controller[NFSProvisioner]):
+    supports_dry_run = True
     owns = (
         *RBAC_KINDS,
         *(kinds.CLAIM, kinds.DEPLOYMENT, kinds.SERVICE),

@@ -10,9 +10,11 @@ from apis.rabbitmq.v1beta1.rabbitmq import RabbitMq
 from apis.rabbitmq.v1beta1.rabbitmqvhost import RabbitMQVhost
 from controllers.common.conditions import Deleting, OpenStackController
 from controllers.rabbitmq.management import Broker, new_session
+from controllers.rabbitmq.planned import Known, PlannedBroker
 from kubewright import Context, Failure, Resource, Terminal, Waiting, find_condition
 
 T = TypeVar("T", bound=Resource[Any, Any])
+AnyBroker = Broker | PlannedBroker
 
 
 class BrokerController(OpenStackController[T]):
@@ -26,11 +28,21 @@ class BrokerController(OpenStackController[T]):
         if self._session:
             await self._session.close()
 
-    async def broker(self, obj: T, ctx: Context) -> Broker:
+    async def broker(self, obj: T, ctx: Context) -> AnyBroker:
+        """The one way to a broker. A plan gets one that sends nothing."""
         self._session = self._session or new_session()
-        return await Broker.of(obj.spec.rabbitmq_cluster_name, self._session, ctx)
+        cluster = obj.spec.rabbitmq_cluster_name
+        broker = await Broker.of(cluster, self._session, ctx)
+        if not ctx.dry_run:
+            return broker
+        is_settled = _is_ready(obj) and obj.status.observed_generation == obj.metadata.generation
+        return PlannedBroker(broker.administrator, cluster, await self.known(obj, ctx), is_settled, ctx)
 
-    async def remaining_broker(self, obj: T, ctx: Context) -> Broker | None:
+    async def known(self, obj: T, ctx: Context, /) -> Known:
+        """For a plan: what the broker has of this object already."""
+        return {}
+
+    async def remaining_broker(self, obj: T, ctx: Context) -> AnyBroker | None:
         """For cleaning up: None on an orphan deletion, and if the cluster has gone or is going."""
         if ctx.orphaning:
             return None
@@ -68,10 +80,14 @@ def name_in_broker(vhost: RabbitMQVhost | None) -> str:
     """Waits until the broker has it. One that is being deleted still serves those who hold it."""
     if vhost is None:
         return "/"
-    ready = find_condition(vhost.status.conditions, "Ready")
-    if not (vhost.metadata.deletion_timestamp or (ready and ready.status == "True")):
+    if not (vhost.metadata.deletion_timestamp or _is_ready(vhost)):
         raise Waiting(f"RabbitMQVhost {vhost.name} is not ready")
     return vhost.spec.name
+
+
+def _is_ready(obj: Resource[Any, Any]) -> bool:
+    ready = find_condition(obj.status.conditions, "Ready")
+    return ready is not None and ready.status == "True"
 
 
 def require_valid(field: str, problem: str | None) -> None:

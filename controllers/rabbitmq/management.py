@@ -44,6 +44,11 @@ def authority_of(secret: Json, host: str, port: str) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
+def check_names(segments: tuple[str, ...]) -> None:
+    if {"", ".", ".."} & {*segments}:
+        raise Terminal("a name in the broker must not be empty, '.' or '..'")
+
+
 @lru_cache(maxsize=32)
 def _trusting(authority: str) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -84,8 +89,7 @@ class Broker:
         await self._call("DELETE", path, None)
 
     async def _call(self, method: str, segments: tuple[str, ...], body: Json | None) -> None:
-        if {"", ".", ".."} & {*segments}:
-            raise Terminal("a name in the broker must not be empty, '.' or '..'")
+        check_names(segments)
         path = "/".join(quote(segment, safe="") for segment in segments)
         try:
             async with self._session.request(

@@ -26,6 +26,7 @@ _GRANTS = (Permission("", ["endpoints"], ["get"]), Permission("", ["events"], ["
 
 
 class RabbitMqController(TopologyUser[RabbitMq]):
+    supports_dry_run = True
     owns = (*RBAC_KINDS, SECRET, CONFIG_MAP, SERVICE, STATEFUL_SET, DISRUPTION_BUDGET, RabbitMQPolicy)
     reads = (NODE, NETWORK, FOREIGN_CLUSTER)
     edits = (POD, Topology)

@@ -4,11 +4,13 @@ from apis.rabbitmq.v1beta1.rabbitmqvhost import RabbitMQVhost
 from apis.rabbitmq.v1beta1.rules import check_broker_name
 from controllers.common.kinds import SECRET
 from controllers.rabbitmq.dependant import BrokerController, name_in_broker, referenced_vhost, require_valid
+from controllers.rabbitmq.planned import Known
 from kubewright import Context, Terminal
 
 
 class RabbitMQPolicyController(BrokerController[RabbitMQPolicy]):
     noun = "policy"
+    supports_dry_run = True
     reads = (RabbitMq, RabbitMQVhost, SECRET)
     finalizer = "rabbitmqpolicy.openstack.org/finalizer"
     conditions = ("RabbitMQPolicyReady",)
@@ -38,3 +40,6 @@ class RabbitMQPolicyController(BrokerController[RabbitMQPolicy]):
         with self.reporting(ctx):
             if vhost and not check_broker_name(name) and (broker := await self.remaining_broker(policy, ctx)):
                 await broker.delete("policies", vhost, name)
+
+    async def known(self, policy: RabbitMQPolicy, ctx: Context) -> Known:
+        return {("policies", policy.status.vhost, policy.status.policy_name): {}}

@@ -15,8 +15,10 @@ from controllers.common.conditions import Deleting
 from controllers.common.kinds import SECRET
 from controllers.common.pods import owner_labels
 from controllers.common.secrets import BACKUP_LABELS, complete_secret, text_of
+from controllers.common.stored import get_stored
 from controllers.rabbitmq.credentials import password_of
 from controllers.rabbitmq.dependant import (
+    AnyBroker,
     BrokerController,
     delete_self,
     name_in_broker,
@@ -24,12 +26,13 @@ from controllers.rabbitmq.dependant import (
     require_valid,
 )
 from controllers.rabbitmq.holds import ORPHANED_LABEL, user_finalizer
-from controllers.rabbitmq.management import Broker
+from controllers.rabbitmq.planned import Known
 from kubewright import Context, Json, Keep, Terminal, Waiting, check_label_value, oldest_first
 
 
 class RabbitMQUserController(BrokerController[RabbitMQUser]):
     noun = "user"
+    supports_dry_run = True
     owns = (SECRET, RabbitMQUser)  # it deletes an orphaned one
     reads = (RabbitMq,)
     edits = (RabbitMQVhost,)
@@ -79,6 +82,19 @@ class RabbitMQUserController(BrokerController[RabbitMQUser]):
                 if not namesakes:
                     await broker.delete("users", user.status.username)
             await _free_vhosts(user, ctx, kept=None)
+
+    async def known(self, user: RabbitMQUser, ctx: Context) -> Known:
+        """The broker has the password that is stored, and not one that the plan puts into the Secret."""
+        known: Known = {}
+        for each in (*await _namesakes(user, ctx), user):
+            if each.status.vhost:
+                known["users", each.username] = {}
+                known["permissions", each.status.vhost, each.username] = {}
+        if user.status.vhost and user.status.secret_name:
+            secret = await get_stored(ctx, SECRET, user.namespace, user.status.secret_name)
+            password = text_of(secret, user.keys.password, "") if secret else ""
+            known["users", user.username] = {"password": password}
+        return known
 
 
 async def _username(user: RabbitMQUser, ctx: Context) -> str:
@@ -142,7 +158,7 @@ async def _password(user: RabbitMQUser, namesakes: list[RabbitMQUser], ctx: Cont
 
 
 async def _grant(
-    user: RabbitMQUser, namesakes: list[RabbitMQUser], password: str, vhost: str, broker: Broker
+    user: RabbitMQUser, namesakes: list[RabbitMQUser], password: str, vhost: str, broker: AnyBroker
 ) -> None:
     name, tags = user.username, sorted({tag for each in (user, *namesakes) for tag in each.spec.tags})
     await broker.put("users", name, body={"name": name, "password": password, "tags": tags})
@@ -152,7 +168,7 @@ async def _grant(
     user.status.vhost = vhost
 
 
-async def _withdraw(user: RabbitMQUser, namesakes: list[RabbitMQUser], vhost: str, broker: Broker) -> None:
+async def _withdraw(user: RabbitMQUser, namesakes: list[RabbitMQUser], vhost: str, broker: AnyBroker) -> None:
     if vhost and all(other.status.vhost != vhost for other in namesakes):
         await broker.delete("permissions", vhost, user.username)
 

@@ -16,6 +16,7 @@ _HOLDS = (CONSUMER_PREFIX, USER_PREFIX, *LEGACY_FINALIZERS)
 
 class RabbitMQVhostController(BrokerController[RabbitMQVhost]):
     noun = "vhost"
+    supports_dry_run = True
     owns = (RabbitMQVhost,)  # it deletes a shared one that nothing uses
     reads = (RabbitMq, RabbitMQUser, TransportURL, SECRET)
     finalizer = "rabbitmqvhost.openstack.org/finalizer"

@@ -23,6 +23,7 @@ _QUEUE_TYPE_ANNOTATION = "rabbitmq.openstack.org/queuetype-hash"
 
 
 class TransportURLController(OpenStackController[TransportURL]):
+    supports_dry_run = True
     owns = (SECRET, RabbitMQUser, RabbitMQVhost)
     reads = (RabbitMq, NODE_SET)
     finalizer = "transporturl.rabbitmq.openstack.org"

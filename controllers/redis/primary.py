@@ -19,6 +19,8 @@ async def follow_primary(redis: Redis, servers: Json, ctx: Context) -> bool:
     names = [pod["metadata"]["name"] for pod in pods]
     if redis.spec.replicas == 1 and names == [f"{servers['metadata']['name']}-0"]:
         primary = names[0]
+    elif ctx.dry_run:  # the Sentinels are out of reach, so the label stays where it is
+        return any(pod["metadata"]["labels"].get(PRIMARY_LABEL) == "true" for pod in pods)
     else:
         if pods:
             ctx.requeue_after(POLL_SECONDS)

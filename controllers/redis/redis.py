@@ -12,6 +12,7 @@ from kubewright import Context, Json, Waiting, digest
 
 
 class RedisController(TopologyUser[Redis]):
+    supports_dry_run = True
     owns = (*RBAC_KINDS, CONFIG_MAP, SERVICE, STATEFUL_SET, DISRUPTION_BUDGET)
     reads = (SECRET,)
     edits = (POD, Topology)
@@ -40,6 +41,8 @@ class RedisController(TopologyUser[Redis]):
         with step(ctx, "DeploymentReady"):
             await_rollout(servers)
             if redis.spec.replicas and not led:
+                if ctx.dry_run:
+                    raise Waiting("no pod is labelled as the primary, and a plan does not ask the Sentinels")
                 raise Waiting("Deployment in progress: no majority of the Sentinels names a primary")
 
     async def _deploy(self, redis: Redis, ctx: Context) -> Json:

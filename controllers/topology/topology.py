@@ -5,6 +5,8 @@ from kubewright import Context, Controller
 class TopologyController(Controller[Topology]):
     """Reads the consumers off the finalizers, and so also knows those of other operators."""
 
+    supports_dry_run = True
+
     async def reconcile(self, topology: Topology, ctx: Context) -> None:
         holders = [
             finalizer.removeprefix(FINALIZER_PREFIX).partition("-")

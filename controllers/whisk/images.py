@@ -4,9 +4,12 @@ import re
 from pathlib import Path
 
 from apis.whisk.settings import WhiskSettings
-from controllers.common.kinds import POD
+from controllers.common.kinds import CRON_JOB, JOB, POD
 from kubewright import Context
 
+PROGRAMS = "kubewright.bundled.controllers.whisk.programs"
+"""The module that the Jobs run."""
+_UNBUILT = "controller:latest"
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
 
@@ -37,4 +40,18 @@ async def programs_image(ctx: Context) -> str:
             return str(
                 next((each for each in containers if each["name"] == "manager"), containers[0])["image"]
             )
-    return "controller:latest"
+    return _UNBUILT
+
+
+async def planned_programs_image(ctx: Context) -> str:
+    """A plan runs outside the manager's pod. Unless the setting names an image, the Jobs keep theirs."""
+    if chosen := WhiskSettings.current().related_image_whisk_programs:
+        return chosen
+    # A CronJob comes first, since the Jobs that it has started may be from before an upgrade.
+    jobs = [each["spec"]["jobTemplate"] for each in await ctx.list(CRON_JOB, watch=False)]
+    for job in (*jobs, *await ctx.list(JOB, watch=False)):
+        pod = job["spec"]["template"]["spec"]
+        for container in (*pod.get("initContainers", ()), *pod["containers"]):
+            if PROGRAMS in container.get("command", ()):
+                return str(container["image"])
+    return _UNBUILT

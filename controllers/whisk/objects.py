@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 from apis.whisk.v1.configs import Resources
 from controllers.common.kinds import CLAIM, CRON_JOB, DEPLOYMENT, JOB, SECRET, SERVICE, STATEFUL_SET
 from controllers.common.pods import CONTAINER_SECURITY
+from controllers.whisk.images import PROGRAMS
 from controllers.whisk.site import Site
 from kubewright import Json
 
 INPUTS = "whisks.nuvolaris.org/inputs"
 _ROLE = "nuvolaris-role"
-_PROGRAMS = "kubewright.bundled.controllers.whisk.programs"
 
 
 class Port(NamedTuple):
@@ -261,7 +261,7 @@ def program(site: Site, module: str, given: Json, env: Mapping[str, Json] | None
     return container(
         module,
         site.programs_image,
-        command=["python3", "-m", _PROGRAMS, module],
+        command=["python3", "-m", PROGRAMS, module],
         env={"WHISK_SETTINGS": from_secret(given["metadata"]["name"], "settings.json"), **(env or {})},
         imagePullPolicy="IfNotPresent",
         terminationMessagePolicy="FallbackToLogsOnError",

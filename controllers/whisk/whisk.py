@@ -15,6 +15,7 @@ _UPSTREAM_FINALIZER = "kopf.zalando.org/KopfFinalizerMarker"
 
 
 class WhiskController(Controller[Whisk]):
+    supports_dry_run = True
     owns = (
         *(
             kinds.JOB,
@@ -64,9 +65,12 @@ class WhiskController(Controller[Whisk]):
         status.report(whisk, report)
 
     async def _survey(self, whisk: Whisk, ctx: Context) -> Site:
-        self._programs_image = self._programs_image or await images.programs_image(ctx)
+        if ctx.dry_run:
+            image = await images.planned_programs_image(ctx)
+        else:
+            image = self._programs_image = self._programs_image or await images.programs_image(ctx)
         cluster = await detect(whisk.spec, ctx)
-        site = Site(whisk, cluster, await credentials.resolve(whisk.spec, ctx), self._programs_image)
+        site = Site(whisk, cluster, await credentials.resolve(whisk.spec, ctx), image)
         await publishing.recall(site, ctx)
         status.describe(site)
         status.warn_of_limits(site, ctx)

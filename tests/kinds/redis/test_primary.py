@@ -76,3 +76,16 @@ async def test_a_failover_is_followed_while_the_spec_cannot_be_carried_out(trio)
 async def test_a_lone_pod_is_labelled_and_a_strangers_never():
     stranger = Kind("v1", "Pod").new("stranger", labels={"service": "redis", "owner": "cache"})
     assert labelled(await ready_alone(redis(), stranger)) == ["cache-redis-0"]
+
+
+async def test_a_plan_asks_no_sentinel_and_moves_no_label(trio):
+    result, sentinels = trio
+    sentinels.votes = everyone_names("cache-redis-2")
+    planned = await run_pass(RedisController, result, dry_run=True)
+    assert planned.outcome.done and planned.would == []
+    assert planned.objects == result.objects
+
+    del result.get("Pod", "cache-redis-0")["metadata"]["labels"]["redis/master"]
+    planned = await run_pass(RedisController, result, dry_run=True)
+    assert labelled(planned) == []
+    assert planned.outcome.state == "waiting" and "a plan does not ask" in planned.outcome.message

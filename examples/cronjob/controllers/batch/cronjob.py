@@ -13,6 +13,7 @@ TIME_IN_NAME = "%Y%m%d%H%M"
 class CronJobController(Controller[CronJob]):
     """Each pass applies the Jobs that should exist. The others are pruned, which trims the history."""
 
+    supports_dry_run = True
     owns = (V1Job,)
 
     async def reconcile(self, cronjob: CronJob, ctx: Context) -> None:

@@ -1,7 +1,7 @@
 import asyncio
 
 from kubernetes.client import V1Pod, V1PodDisruptionBudget, V1Secret, V1Service, V1StatefulSet
-from kubewright import Context, Controller, Keep, TaskContext, Waiting, background_task
+from kubewright import Context, Controller, Keep, TaskContext, Waiting, background_task, find_condition
 
 from apis.db.v1.database import Database
 from apis.settings import PostgresSettings
@@ -12,6 +12,7 @@ from controllers.db.members import CONTAINER, NOT_RUNNING, Member, State, member
 class DatabaseController(Controller[Database]):
     """Each pass asks both pods what they are doing, and takes one step towards a primary and its replica."""
 
+    supports_dry_run = True
     owns = (V1Secret, V1Service, V1StatefulSet, V1PodDisruptionBudget)
     subresources = {V1Pod: ["exec", "eviction"]}
 
@@ -43,7 +44,8 @@ class DatabaseController(Controller[Database]):
         with ctx.step("Replicating", "the replica follows the primary"):
             if not (primary and any(member.state is State.STREAMING for member in members)):
                 raise Waiting(", ".join(f"{member.name} is {member.state}" for member in members))
-        if database.spec.databases:
+        # A plan would list the command, although it changes nothing once it has run for this spec.
+        if database.spec.databases and not (ctx.dry_run and _is_settled(database)):
             names = ",".join(database.spec.databases)
             await _run(ctx, primary, [*scripts.PSQL, "-v", f"names={names}"], scripts.CREATE_DATABASES)
 
@@ -53,6 +55,13 @@ class DatabaseController(Controller[Database]):
         while True:
             await asyncio.sleep(PostgresSettings.current().check_seconds)
             await asyncio.gather(*(_check(database, ctx) for database in await ctx.list(Database)))
+
+
+def _is_settled(database: Database) -> bool:
+    ready = find_condition(database.status.conditions, "Ready")
+    return bool(
+        ready and ready.status == "True" and ready.observed_generation == database.metadata.generation
+    )
 
 
 async def _check(database: Database, ctx: TaskContext) -> None:

@@ -43,11 +43,11 @@ async def members_of(database: Database, ctx: Context | TaskContext) -> list[Mem
     members = []
     for name in (f"{database.name}-0", f"{database.name}-1"):
         pod = await ctx.get(V1Pod, name, namespace=database.namespace)
-        members.append(Member(name, await _state_of(pod, ctx), pod))
+        members.append(Member(name, await _state_of(pod, database.status.members.get(name), ctx), pod))
     return members
 
 
-async def _state_of(pod: V1Pod | None, ctx: Context | TaskContext) -> State:
+async def _state_of(pod: V1Pod | None, last_seen: str | None, ctx: Context | TaskContext) -> State:
     if pod is None:
         return State.DOWN
     if pod.metadata and pod.metadata.deletion_timestamp:
@@ -55,6 +55,8 @@ async def _state_of(pod: V1Pod | None, ctx: Context | TaskContext) -> State:
     statuses = (pod.status and pod.status.container_statuses) or []
     if not any(each.name == CONTAINER and each.state and each.state.running for each in statuses):
         return State.DOWN
+    if ctx.dry_run:  # a plan runs no command, not even one that only asks
+        return State(last_seen or State.STARTING)
     try:
         answer = await ctx.exec(pod, scripts.ASK, container=CONTAINER, timeout=10)
     except (ApiError, Failure, Waiting) as error:

@@ -1,21 +1,29 @@
-"""The DNS provider's API. Both calls can be repeated safely."""
+"""The DNS provider's API. Both calls can be repeated safely. In a plan they only read."""
 
 import aiohttp
-from kubewright import Failure, Json, retry_after
+from kubewright import Context, Failure, Json, retry_after
 
 from apis.settings import WebSettings
 
 
-async def ensure(token: str, record_id: str, record: Json) -> None:
-    if await _request("GET", token, record_id) != record:
-        await _request("PUT", token, record_id, record)
+async def ensure(ctx: Context, token: str, record_id: str, record: Json) -> None:
+    present = await _request(ctx, "GET", token, record_id)
+    if present != record:
+        what = f"the DNS record {record_id}: {record['host']} -> {record['target']}, TTL {record['ttl']}"
+        ctx.would("update" if present else "create", what)
+        await _request(ctx, "PUT", token, record_id, record)
 
 
-async def remove(token: str, record_id: str) -> None:
-    await _request("DELETE", token, record_id)
+async def remove(ctx: Context, token: str, record_id: str) -> None:
+    ctx.would("delete", f"the DNS record {record_id}")
+    await _request(ctx, "DELETE", token, record_id)
 
 
-async def _request(method: str, token: str, record_id: str, body: Json | None = None) -> Json | None:
+async def _request(
+    ctx: Context, method: str, token: str, record_id: str, body: Json | None = None
+) -> Json | None:
+    if ctx.dry_run and method != "GET":  # every call passes here, so none can write in a plan
+        return None
     url = f"{WebSettings.current().dns_api_url}/records/{record_id}"
     headers = {"Authorization": f"Bearer {token}"}
     timeout = aiohttp.ClientTimeout(total=10)

@@ -9,6 +9,7 @@ SECRET = Kind("v1", "Secret")
 
 
 class WebsiteController(Controller[Website]):
+    supports_dry_run = True
     owns = (DEPLOYMENT, SERVICE)
     edits = (SECRET,)
     resync = 600  # nothing watches the provider, so this is how soon a changed record is repaired
@@ -27,7 +28,7 @@ class WebsiteController(Controller[Website]):
             bearer = token(secret)
             # Removing the record will take the token, also when the whole namespace is being deleted.
             await ctx.add_finalizer(secret, hold(website))
-            await dns.ensure(bearer, record_id(website), record)
+            await dns.ensure(ctx, bearer, record_id(website), record)
             website.status.address = address
 
         with ctx.step("Available"):
@@ -37,7 +38,7 @@ class WebsiteController(Controller[Website]):
     async def finalize(self, website: Website, ctx: Context) -> None:
         secret = await ctx.get(SECRET, website.spec.dns.token_secret, live=True)
         if secret and hold(website) in secret["metadata"].get("finalizers", []):  # else there is no record
-            await dns.remove(token(secret), record_id(website))
+            await dns.remove(ctx, token(secret), record_id(website))
             await ctx.remove_finalizer(secret, hold(website))
 
 
