@@ -20,6 +20,7 @@ from kubewright.controller.queue import SLOW_SECONDS, Item, WorkQueue
 from kubewright.controller.reconciliation import Wiring, reconcile
 from kubewright.controller.record import PassRecord, Wakeup
 from kubewright.controller.sources import Sources
+from kubewright.controller.spans import note_cause, pass_span
 from kubewright.controller.state import KeyState
 from kubewright.controller.tasks import Tasks
 from kubewright.guard import guarded, seconds_of
@@ -80,6 +81,7 @@ class Runner:
         if state and state.changes_during_pass is not None:
             state.changes_during_pass.append(change)
             return
+        note_cause(self.name, key, change)
         if not change.initial:
             self._states[key].note(change, f"{self.name}/{key[0]}/{key[1]}")
         delay = 0.0
@@ -198,7 +200,7 @@ class Runner:
         started = time.monotonic()
         self._metrics.wait.observe(started - item.due)
         record = self._new_record(item, state)
-        with calling_on(self._threads) as caller:
+        with calling_on(self._threads) as caller, pass_span(self.name, self._wiring.access.primary, record):
             await self._reconcile(record)
 
         # There is no await from here on, so no change can come between these steps.
