@@ -1,11 +1,14 @@
 """What a project runs."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from kubewright.admission import webhook
 from kubewright.admission.conversion import Conversion
 from kubewright.admission.webhook import Webhook
+from kubewright.controller import base
 from kubewright.controller.base import Controller
 from kubewright.model.kinds import Kind
 from kubewright.model.objects import kind_of
@@ -26,6 +29,12 @@ class Hook:
     @property
     def kind(self) -> Kind:
         return kind_of(self.webhook.kind)
+
+    @property
+    def takes_every_object(self) -> bool:
+        """Only an API server can say what selectors and match conditions let through."""
+        cls = self.webhook
+        return not (cls.namespace_selector or cls.object_selector or cls.match_conditions)
 
     @property
     def path(self) -> str:
@@ -72,6 +81,18 @@ class Project:
     @property
     def serves_webhooks(self) -> bool:
         return bool(self.hooks or self.conversions)
+
+    def kinds_held_whole(self, selected: Iterable[str], *, by_label: bool) -> set[Kind]:
+        """What a cache holds in full: the kinds with a selected controller, or with a model of the project's.
+
+        A manager that shares its controllers' kinds with others `by_label` holds only their metadata.
+        """
+        controllers = [base.access_of(self.controllers[name]) for name in selected]
+        accesses = controllers + [webhook.access_of(hook.webhook) for hook in self.hooks]
+        forms = [form for access in accesses for form in access.forms]
+        modelled = {kind_of(form) for form in forms if isinstance(form, type) and issubclass(form, Resource)}
+        primaries = {access.primary for access in controllers}
+        return modelled - primaries if by_label else modelled | primaries
 
     def object_name(self, role: str) -> str:
         """The name of one of the objects that deploy the manager."""

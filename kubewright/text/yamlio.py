@@ -153,8 +153,12 @@ def read_text(path: Path) -> str:
             data = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
+    return decode_text(data, str(path))
+
+
+def decode_text(data: bytes, source: str) -> str:
     if len(data) > MAX_BYTES:
-        raise InputError(f"{path}: larger than {MAX_BYTES // 2**20} MiB")
+        raise InputError(f"{source}: larger than {MAX_BYTES // 2**20} MiB")
     encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
     if encoding == "utf-8-sig" and b"\0" in data[:2]:
         encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
@@ -162,7 +166,7 @@ def read_text(path: Path) -> str:
         return re.sub(r"\r\n?", "\n", data.decode(encoding))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}:{line}: not UTF-8 or UTF-16 text; save it as UTF-8") from None
+        raise InputError(f"{source}:{line}: not UTF-8 or UTF-16 text; save it as UTF-8") from None
 
 
 def load_documents(text: str, source: str, *, last_key_wins: bool = False) -> list[Document]:
@@ -184,8 +188,13 @@ def load_documents(text: str, source: str, *, last_key_wins: bool = False) -> li
 
 def read_objects(path: Path) -> list[dict[str, Any]]:
     """The Kubernetes objects in a file, with any List opened."""
+    return [obj for obj, _ in load_objects(read_text(path), str(path))]
+
+
+def load_objects(text: str, source: str) -> list[tuple[dict[str, Any], int]]:
+    """Each object, and the line on which its document starts."""
     objects = []
-    for document in load_documents(read_text(path), str(path)):
+    for document in load_documents(text, source):
         value = document.value
         if isinstance(value, dict) and str(value.get("kind")).endswith("List") and "items" in value:
             implied = {"apiVersion": value.get("apiVersion"), "kind": value["kind"].removesuffix("List")}
@@ -195,9 +204,9 @@ def read_objects(path: Path) -> list[dict[str, Any]]:
                 isinstance(item, dict) and all(isinstance(item.get(k), str) for k in ("apiVersion", "kind"))
             ):
                 raise InputError(
-                    f"{path}:{document.line()}: not a Kubernetes object: needs apiVersion and kind"
+                    f"{source}:{document.line()}: not a Kubernetes object: needs apiVersion and kind"
                 )
-            objects.append(item)
+            objects.append((item, document.line()))
     return objects
 
 
