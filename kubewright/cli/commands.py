@@ -4,6 +4,7 @@ import asyncio
 import json
 from enum import StrEnum
 from importlib import metadata
+from itertools import takewhile
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -47,6 +48,11 @@ def _root(
 
 class Output(StrEnum):
     TABLE = "table"
+    JSON = "json"
+
+
+class Form(StrEnum):
+    TEXT = "text"
     JSON = "json"
 
 
@@ -139,6 +145,47 @@ def dev(
         stand_ins=stand_ins,
     )
     raise typer.Exit(develop(request))
+
+
+@app.command()
+def plan(
+    words: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[KIND[/NAME]] [-- FLAG...]", help="What to plan; then the manager's flags."),
+    ] = None,
+    files: Annotated[
+        list[str] | None,
+        typer.Option("--filename", "-f", help="A file or folder to apply, or - for stdin; repeatable."),
+    ] = None,
+    delete: Annotated[bool, typer.Option("--delete", help="Plan the deletion of those objects.")] = False,
+    namespace: Annotated[
+        str | None, typer.Option("--namespace", "-n", help="Default: the context's.")
+    ] = None,
+    all_namespaces: Annotated[bool, typer.Option("--all-namespaces", "-A", help="Plan them all.")] = False,
+    output: Annotated[Form, typer.Option("--output", "-o")] = Form.TEXT,
+    kubeconfig: Annotated[str | None, typer.Option(help="Default: $KUBECONFIG, or ~/.kube/config.")] = None,
+    context: Annotated[str, typer.Option(help="The kubeconfig's context; default: its current one.")] = "",
+    project: ProjectFolder = None,
+) -> None:
+    """Show what the controllers would do, and change nothing. Exit 0: no change; 1: changes; 2: error."""
+    from kubewright.cli.plan.command import run_plan
+    from kubewright.cli.plan.question import PlanRequest
+
+    words = words or []
+    targets = list(takewhile(lambda word: not word.startswith("-"), words))
+    request = PlanRequest(
+        targets=targets,
+        files=files or [],
+        delete=delete,
+        namespace=namespace,
+        all_namespaces=all_namespaces,
+        as_json=output is Form.JSON,
+        project=project,
+        kubeconfig=kubeconfig,
+        context=context,
+        manager_flags=words[len(targets) :],
+    )
+    raise typer.Exit(run_plan(request))
 
 
 @app.command()

@@ -62,6 +62,8 @@ class ControlPlane:
         # Each watch is a connection, so handshakes add up. Where OpenSSL prefers P-384, they cost far more.
         self.tls.set_ecdh_curve("prime256v1")
         self.token = secrets.token_hex(24)
+        self.planner_token = secrets.token_hex(24)
+        """That of an administrator whose every write the audit log records."""
         self.kube = Kube(self.server, self.tls, self.token)
 
     def write(self, name: str, content: bytes) -> Path:
@@ -116,7 +118,9 @@ class ControlPlane:
         """Start etcd, empty, and the API server."""
         self.write_kubeconfig("kubeconfig", self.config())
         self.write("accounts.key", pki.new_key())
-        self.write("tokens.csv", f"{self.token},admin,admin,system:masters\n".encode())
+        users = {"admin": self.token, audit.PLANNER: self.planner_token}
+        tokens = "".join(f"{token},{user},{user},system:masters\n" for user, token in users.items())
+        self.write("tokens.csv", tokens.encode())
         self.write("audit-policy.yaml", yamlio.dump(audit.POLICY).encode())
         self.write("audit.log", b"")
         self.issue("etcd")

@@ -131,8 +131,11 @@ class Loader:
             self._attempt(self._add_conversions, index, registration, "webhooks")
         self._check_clashes(registrations)
         self._refuse_stray_settings(settings)
-        name = self.file.header.project_name or default_name(self._root)
-        return Project(name, self._root, list(registrations.values()), self.file.warnings, settings)
+        return Project(self.name, self._root, list(registrations.values()), self.file.warnings, settings)
+
+    @property
+    def name(self) -> str:
+        return self.file.header.project_name or default_name(self._root)
 
     def _enter_root(self) -> None:
         for package in PACKAGES:

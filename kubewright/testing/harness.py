@@ -4,7 +4,7 @@ import asyncio
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any, Self
@@ -32,6 +32,7 @@ from kubewright.model.kinds import Kind
 from kubewright.model.objects import Key, describe, key_of, kind_of
 from kubewright.project.metrics import MetricScope, allow_redefinition
 from kubewright.project.registry import Project
+from kubewright.testing.planned import PlanCheck
 from kubewright.testing.proxy import FaultProxy, Forward, Request
 
 Versions = dict[Key, int]
@@ -91,14 +92,14 @@ class RunningManager:
         with self._lock:
             timing = Timing(self.options.watch_silence, first_retry=0.05, longest_retry=1, refusal_retry=0.5)
             # The manager's tasks inherit the context of this block.
-            with self._settings_in_force(), self._metrics.entered():
+            with self.settings_in_force(), self._metrics.entered():
                 self._check_settings()
                 self._manager = Manager(self._load(self._starts > 0), self.options, self.config, timing)
                 self._starts += 1
                 self._background = Background("manager")
                 self._background.call(self._launch())
 
-    def _settings_in_force(self) -> AbstractContextManager[None]:
+    def settings_in_force(self) -> AbstractContextManager[None]:
         if not self.project.settings:
             return nullcontext()
         from kubewright.project.settings import Flags
@@ -284,6 +285,32 @@ class RunningManager:
                 kube = self.cluster.kube.within(key[0])
                 kube.delete(kind, key[1], wait=True)
                 eventually(lambda: kube.find(kind, key[1]), 15, f"deleted {describe(kind, key)} comes back")  # noqa: B023
+
+    def plan(self, namespace: str = "", *, apply: Iterable[Json] = (), delete: Iterable[Json] = ()) -> Json:
+        """What `kubewright plan -o json` would say. Fails if the server's audit log shows a real write."""
+        __tracebackhide__ = True
+        return PlanCheck(self, namespace).plan(apply, delete).to_json()
+
+    def assert_planned(
+        self,
+        obj: Json,
+        edit: Json | None = None,
+        *,
+        delete: bool = False,
+        later: Collection[str] = (),
+        timeout: float = 30,
+    ) -> Json:
+        """Plan a change, make it, and fail unless the real writes are the planned ones. Gives the plan.
+
+        The change is to apply `obj`, to merge `edit` into it, or to `delete` it. `later` names, as in
+        `Secret/db-*`, what is written only after a wait at which the plan ends.
+        """
+        __tracebackhide__ = True
+        namespace = key_of(obj)[0]
+        if not namespace and self.cluster.kube.kind(obj).namespaced:
+            raise TypeError("assert_planned takes an object that was read, or one with metadata.namespace")
+        check = PlanCheck(self, namespace)
+        return check.assert_comes_true(obj, edit, delete=delete, later=later, timeout=timeout).to_json()
 
 
 def working_informers(manager: RunningManager) -> list[Informer]:

@@ -1,0 +1,84 @@
+"""From the command line to a plan on the screen, and an exit status."""
+
+import asyncio
+import contextlib
+import json
+import os
+import sys
+import traceback
+
+from rich.console import Console
+
+from kubewright.cli.plan.output import show_plan
+from kubewright.cli.plan.progress import showing_progress
+from kubewright.cli.plan.question import PlanRequest, question_of
+from kubewright.client.config import load_config
+from kubewright.client.errors import ApiError
+from kubewright.codegen.deployment import namespace_of, pod_labels
+from kubewright.manager.command_line import CommandLine
+from kubewright.manager.logs import configure_logging
+from kubewright.manager.options import Options
+from kubewright.model.errors import InputError
+from kubewright.plan.client import DryRunClient
+from kubewright.plan.deployed import read_deployed
+from kubewright.plan.planner import make_plan
+from kubewright.plan.result import Plan
+from kubewright.project.file import read_project_file
+from kubewright.project.loader import Loader
+from kubewright.project.locate import locate_project
+from kubewright.project.registry import Project
+
+_ERROR, _INTERRUPTED = 2, 130
+
+
+def run_plan(request: PlanRequest) -> int:
+    """Whatever goes wrong, the status is never 1, which would say that there are changes."""
+    try:
+        with contextlib.redirect_stdout(sys.stderr):  # an author's print must not end up in the JSON
+            plan, namespaces = asyncio.run(_plan(request))
+        if request.as_json:
+            print(json.dumps(plan.to_json(), indent=2))
+        else:
+            show_plan(Console(highlight=False, soft_wrap=True), plan, namespaces)
+    except (InputError, ApiError) as error:
+        print(error, file=sys.stderr)
+        return _ERROR
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (Exception, SystemExit):
+        traceback.print_exc()
+        return _ERROR
+    return plan.exit_status
+
+
+async def _plan(request: PlanRequest) -> tuple[Plan, list[str]]:
+    request.check()
+    configure_logging(Options(zap_log_level="error", zap_encoder="console"))
+    loader = Loader(read_project_file(locate_project(request.project) / "PROJECT"))
+    config = load_config(request.kubeconfig, request.context)
+    async with DryRunClient(config) as client:
+        try:
+            project, options, notes = await _load(loader, client, request.manager_flags)
+            question = await question_of(request, client, project)
+        except ApiError as error:
+            raise InputError(f"cannot plan against {config.server}: {error}") from None
+        with showing_progress() as on_pass:
+            plan = await make_plan(project, options, client, question, on_pass)
+    plan.notes += notes
+    return plan, list(question.namespaces)
+
+
+async def _load(loader: Loader, client: DryRunClient, flags: list[str]) -> tuple[Project, Options, list[str]]:
+    """The settings come first, so that a controller's module can read them as it is imported."""
+    settings = loader.load_settings()
+    named = Project(loader.name, loader.file.path.parent, [])
+    deployed = await read_deployed(client, namespace_of(named), pod_labels(named), settings)
+    os.environ.update(deployed.variables)
+    options = CommandLine([*deployed.flags, *flags]).apply(settings)
+    if options.zap_log_level:
+        configure_logging(options)
+    project = loader.load()
+    loader.file.raise_problems()
+    return project, options, deployed.notes

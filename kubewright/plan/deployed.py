@@ -1,0 +1,82 @@
+"""The settings of the manager that is deployed. With others, a plan would show changes that never come."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from kubewright.client.client import Client
+from kubewright.client.errors import ApiError
+from kubewright.model.base import Json
+from kubewright.model.kinds import Kind
+from kubewright.model.objects import describe, key_of
+from kubewright.model.selector import Selector
+from kubewright.project.setting_fields import Setting
+
+_DEPLOYMENT = Kind("apps/v1", "Deployment")
+_SCOPE = {
+    "--controllers": "",
+    "--label-selector": "",
+    "--namespaces": "WATCH_NAMESPACE",
+    "--enable-webhooks": "ENABLE_WEBHOOKS",
+}
+"""The manager's own flags that change a plan, and their variables."""
+
+
+@dataclass
+class Deployed:
+    """What the installation has set, bar what is set here too."""
+
+    variables: dict[str, str] = field(default_factory=dict)
+    flags: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+async def read_deployed(
+    client: Client, namespace: str, labels: Mapping[str, str], settings: list[Setting]
+) -> Deployed:
+    """Only the project's own namespace counts: a setting may say where credentials are sent.
+
+    The generated ConfigMap of defaults does not count either, since a new version brings its own.
+    """
+    try:
+        deployments = await client.list_all(_DEPLOYMENT, namespace, str(Selector.of(labels)))
+    except ApiError as error:
+        if error.code != 403:
+            raise
+        note = f"You may not list Deployments in {namespace}, so the manager's settings are not known."
+        return Deployed(notes=[note] if settings else [])
+    if len(deployments) > 1:
+        return Deployed(notes=[f"{namespace} has several managers, so none's flags and settings are used."])
+    return _set_in(deployments[0], settings) if deployments else Deployed()
+
+
+def _set_in(deployment: Json, settings: list[Setting]) -> Deployed:
+    containers = deployment["spec"]["template"]["spec"]["containers"]
+    container = next((each for each in containers if each["name"] == "manager"), containers[0])
+    known = _SCOPE | {each.flag: each.variable for each in settings}
+    known = {flag: variable for flag, variable in known.items() if variable not in os.environ}
+    deployed, unread = Deployed(), []
+    for entry in container.get("env", ()):
+        if entry["name"] in known.values():
+            source = entry.get("valueFrom")
+            if source is None:
+                deployed.variables[entry["name"]] = entry.get("value", "")
+            elif source.get("fieldRef", {}).get("fieldPath") == "metadata.namespace":
+                deployed.variables[entry["name"]] = key_of(deployment)[0]
+            else:
+                unread.append(entry["name"])
+    is_known = False
+    for word in container.get("args", ()):
+        if word.startswith("-"):
+            is_known = word.partition("=")[0] in known
+        if is_known:
+            deployed.flags.append(word)
+
+    name = describe(_DEPLOYMENT, key_of(deployment))
+    flags = [word.partition("=")[0] for word in deployed.flags if word.startswith("-")]
+    taken = [each for each in (*deployed.variables, *flags) if each != "POD_NAMESPACE"]
+    if taken:
+        deployed.notes.append(f"These are as {name} has them: {', '.join(taken)}.")
+    if unread:
+        deployed.notes.append(f"{name} gets these from elsewhere; set them here too: {', '.join(unread)}.")
+    return deployed

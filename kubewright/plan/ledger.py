@@ -1,0 +1,113 @@
+"""What a plan has done so far: each object that it has touched, as stored and as planned."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from kubewright.model.base import Json
+from kubewright.model.kinds import Kind
+from kubewright.model.objects import Key, describe
+from kubewright.plan.versions import resource_of
+from kubewright.text.redaction import Redactor
+
+_FIRST_VERSION = 10**17
+"""Above any resourceVersion of the server's, so that a cache takes what is planned for the later state."""
+
+
+class Ref(NamedTuple):
+    kind: Kind
+    key: Key
+
+    def __str__(self) -> str:
+        return describe(self.kind, self.key)
+
+
+CAUSE: ContextVar[Ref | None] = ContextVar("cause", default=None)
+"""The object whose pass, or whose deletion, is making the present write."""
+
+
+@dataclass(eq=False)
+class Touched:
+    """One object. Both states are in the version of `kind`, and None stands for no object."""
+
+    kind: Kind
+    key: Key
+    stored: Json | None
+    planned: Json | None
+    cause: Ref | None = None
+    was_asked_for: bool = False
+    """It is what the plan was asked about: in the file, or to be deleted."""
+    was_collected: bool = False
+    """It went with its owner."""
+    has_orphaned: bool = False
+    """It was deleted with `--cascade=orphan`, so that its dependents stay."""
+
+    @property
+    def ref(self) -> Ref:
+        return Ref(self.kind, self.key)
+
+    @property
+    def is_leaving(self) -> bool:
+        """Whether the plan has deleted it, and a finalizer still holds it."""
+        was, now = (
+            bool(side) and "deletionTimestamp" in side["metadata"]
+            for side in (self.stored or {}, self.planned or {})
+        )
+        return now and not was
+
+    @property
+    def is_new(self) -> bool:
+        """Whether the planned object is one that the server does not have."""
+        if self.stored is None or self.planned is None:
+            return self.planned is not None
+        return uid_of(self.stored) != uid_of(self.planned)
+
+
+def uid_of(obj: Json) -> str:
+    return str(obj["metadata"]["uid"])
+
+
+class Ledger:
+    """Holds the touched objects, and the Secret values that must not be shown."""
+
+    def __init__(self) -> None:
+        self.notes: dict[str, None] = {}
+        """What a reader of the plan should know, each once."""
+        self.redactors: defaultdict[str, Redactor] = defaultdict(Redactor)
+        """By namespace. With one for the cluster, a tenant's user name would garble everybody's diffs."""
+        self.on_change: list[Callable[[Touched, Json | None], None]] = []
+        """Told of each change, with the state before it."""
+        self._touched: defaultdict[tuple[str, str], dict[Key, Touched]] = defaultdict(dict)
+        self._versions = itertools.count(_FIRST_VERSION)
+
+    def __iter__(self) -> Iterator[Touched]:
+        return iter([touched for objects in self._touched.values() for touched in objects.values()])
+
+    def find(self, kind: Kind, key: Key) -> Touched | None:
+        return self.of_kind(kind).get(key)
+
+    def of_kind(self, kind: Kind) -> dict[Key, Touched]:
+        return self._touched[resource_of(kind)]
+
+    def note(self, text: str) -> None:
+        self.notes[text] = None
+
+    def learn(self, obj: Json) -> None:
+        if obj.get("kind") == "Secret":
+            self.redactors[obj["metadata"].get("namespace", "")].learn(obj)
+
+    def enter(self, touched: Touched, planned: Json | None) -> None:
+        """Give the object a new state, with a new resourceVersion. Nobody may change `planned` afterwards."""
+        if planned is not None:
+            version = str(next(self._versions))
+            planned = planned | {"metadata": planned["metadata"] | {"resourceVersion": version}}
+            self.learn(planned)
+        previous, touched.planned = touched.planned, planned
+        if touched.cause is None and CAUSE.get() != touched.ref:
+            touched.cause = CAUSE.get()
+        self.of_kind(touched.kind)[touched.key] = touched
+        for listener in self.on_change:
+            listener(touched, previous)

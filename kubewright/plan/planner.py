@@ -1,0 +1,178 @@
+"""Makes a plan: puts the question to an overlay, and runs the controllers until they have answered it."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from functools import partial
+
+from kubewright.cache.informer import NotServed
+from kubewright.client.errors import ApiError, NotFound, is_absent
+from kubewright.manager.options import Options
+from kubewright.model.base import Json
+from kubewright.model.errors import InputError
+from kubewright.model.kinds import Kind
+from kubewright.model.objects import key_of
+from kubewright.plan.applying import apply_file
+from kubewright.plan.client import DryRunClient
+from kubewright.plan.ledger import Ref, Touched
+from kubewright.plan.report import plan_of
+from kubewright.plan.result import Plan
+from kubewright.plan.versions import resource_of
+from kubewright.plan.world import Setting, World
+from kubewright.project.metrics import allow_redefinition
+from kubewright.project.registry import Project
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """An object to apply. It has its namespace, and `kind` has the server's plural and scope."""
+
+    kind: Kind
+    body: Json
+    source: str
+    """Where it comes from, for messages."""
+
+
+@dataclass(frozen=True)
+class Question:
+    """With none of `apply`, `delete` and `only`, it is what the controllers would change as things stand."""
+
+    namespaces: Sequence[str] = ()
+    """Those whose objects count, beside the cluster-scoped ones; none for all."""
+    apply: Sequence[Manifest] = ()
+    delete: Sequence[Ref] = ()
+    only: Sequence[Ref] | None = None
+    """The objects to start from."""
+
+    @property
+    def is_about_everything(self) -> bool:
+        return not (self.apply or self.delete) and self.only is None
+
+
+async def make_plan(
+    project: Project,
+    options: Options,
+    client: DryRunClient,
+    question: Question,
+    on_pass: Callable[[int], None] = lambda remaining: None,
+) -> Plan:
+    """Raises an InputError if the question itself is refused. A pass that fails is part of the plan."""
+    allow_redefinition()  # a survey makes a second instance of each controller, and so of its metrics
+    setting = Setting(project, options, client, question.namespaces, await _user(client), on_pass)
+    async with World.opened(setting) as world, AsyncExitStack() as stack:
+        _check_lists(world)
+        for controller in world.controllers:
+            controller.on_child = world.include
+        survey = None if question.is_about_everything else _Survey(setting, world, stack)
+        await _ask(world, setting, question)
+        hastened: set[Touched] = set()
+        while True:
+            await world.run_until_quiet()
+            if survey and await survey.wake_readers():
+                continue
+            if not await _hasten_deletions(world, hastened):
+                break
+        return await plan_of(
+            world, setting, is_about_everything=question.is_about_everything, only=question.only or ()
+        )
+
+
+async def _user(client: DryRunClient) -> Json:
+    try:
+        review = await client.request("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", {})
+    except ApiError as error:
+        if error.code in (403, 404):
+            return {}
+        raise
+    return dict(review["status"]["userInfo"])
+
+
+def _check_lists(world: World) -> None:
+    """Objects that could not be listed would seem to need no change."""
+    kinds = {controller.kind for controller in world.controllers}
+    for informer in world.cache.running():
+        if informer.kind in kinds and informer.problem and not isinstance(informer.problem, NotServed):
+            raise InputError(
+                f"{informer.problem}\nTo plan without that kind, end with `-- --controllers=NAME,...`."
+            )
+
+
+async def _ask(world: World, setting: Setting, question: Question) -> None:
+    for manifest in question.apply:
+        ref = Ref(manifest.kind, key_of(manifest.body))
+        try:
+            await world.overlay.edit(*ref, partial(apply_file, manifest.body))
+        except ApiError as error:
+            raise _refusal(world, f"{manifest.source}: {ref} would be refused", ref, error) from None
+        world.include(ref)
+    for ref in question.delete:
+        try:
+            await world.overlay.remove(*ref)
+        except ApiError as error:
+            if isinstance(error, NotFound) and is_absent(error):
+                raise InputError(f"{ref} does not exist") from None
+            raise _refusal(world, f"the deletion of {ref} would be refused", ref, error) from None
+        world.include(ref)
+    for ref in question.only or ():
+        world.include(ref)
+    if question.is_about_everything:
+        world.include_all()
+        for controller in world.controllers:
+            await controller.check_standing_objects(setting.covers)
+
+
+def _refusal(world: World, what: str, ref: Ref, error: ApiError) -> InputError:
+    return InputError(f"{what}: {world.ledger.redactors[ref.key[0]].scrub(str(error))}")
+
+
+async def _hasten_deletions(world: World, hastened: set[Touched]) -> bool:
+    """Show what goes once a deletion that has to wait is over. Returns whether that changed anything."""
+    waiting = [touched for touched in world.ledger if touched.is_leaving and touched not in hastened]
+    for touched in waiting:
+        hastened.add(touched)
+        for controller in world.controllers:
+            if resource_of(controller.kind) == resource_of(touched.kind):
+                await controller.skip_finalize(touched.key)
+    world.collector.give_up_waiting()
+    return bool(waiting)
+
+
+class _Survey:
+    """Finds the objects that read what the plan changes, although it was not asked about them.
+
+    What an object reads shows only in a pass. So each gets one in a world of its own, whose writes are no
+    part of the plan. The plan's changes are then made there too, to see whom they wake.
+    """
+
+    def __init__(self, setting: Setting, world: World, stack: AsyncExitStack) -> None:
+        self._setting = setting
+        self._world = world
+        self._stack = stack
+        self._surveyed: World | None = None
+        self._untold: dict[Touched, None] = {}
+        world.ledger.on_change.append(lambda touched, _: self._untold.setdefault(touched))
+
+    async def wake_readers(self) -> bool:
+        """Returns whether there were any."""
+        if not self._untold:
+            return False
+        surveyed = self._surveyed = self._surveyed or await self._survey()
+        for controller in surveyed.controllers:
+            controller.due.clear()
+        for touched in self._untold:
+            twin = surveyed.ledger.find(*touched.ref) or Touched(*touched.ref, touched.stored, touched.stored)
+            planned = touched.planned and surveyed.overlay.versions.copy_as(twin.kind, touched.planned)
+            surveyed.ledger.enter(twin, planned)
+        self._untold.clear()
+        await surveyed.deliver_changes()
+        for controller, twin_controller in zip(self._world.controllers, surveyed.controllers, strict=True):
+            controller.due |= {key: None for key in twin_controller.due if key not in controller.counts}
+        return any(controller.due for controller in self._world.controllers)
+
+    async def _survey(self) -> World:
+        surveyed = await self._stack.enter_async_context(World.opened(self._setting))
+        surveyed.include_all()
+        for controller, twin in zip(self._world.controllers, surveyed.controllers, strict=True):
+            twin.due = {key: None for key in twin.due if key not in controller.counts}
+        await surveyed.run_round()
+        return surveyed
