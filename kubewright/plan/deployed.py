@@ -1,7 +1,7 @@
 """The settings of the manager that is deployed. With others, a plan would show changes that never come."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from kubewright.client.client import Client
@@ -13,6 +13,8 @@ from kubewright.model.selector import Selector
 from kubewright.project.setting_fields import Setting
 
 _DEPLOYMENT = Kind("apps/v1", "Deployment")
+DEV_EXTENSION = "kubewright.io/dev"
+"""The extension of its kubeconfig in which `kubewright dev` says how it runs the manager."""
 _SCOPE = {
     "--controllers": "",
     "--label-selector": "",
@@ -38,6 +40,11 @@ async def read_deployed(
 
     The generated ConfigMap of defaults does not count either, since a new version brings its own.
     """
+    known = _SCOPE | {each.flag: each.variable for each in settings}
+    known = {flag: variable for flag, variable in known.items() if variable not in os.environ}
+    for each in client.config.cluster.get("extensions") or ():
+        if each.get("name") == DEV_EXTENSION:
+            return Deployed(each["extension"]["variables"], _among(each["extension"]["flags"], known))
     try:
         deployments = await client.list_all(_DEPLOYMENT, namespace, str(Selector.of(labels)))
     except ApiError as error:
@@ -47,15 +54,14 @@ async def read_deployed(
         return Deployed(notes=[note] if settings else [])
     if len(deployments) > 1:
         return Deployed(notes=[f"{namespace} has several managers, so none's flags and settings are used."])
-    return _set_in(deployments[0], settings) if deployments else Deployed()
+    return _set_in(deployments[0], known) if deployments else Deployed()
 
 
-def _set_in(deployment: Json, settings: list[Setting]) -> Deployed:
+def _set_in(deployment: Json, known: Mapping[str, str]) -> Deployed:
+    """`known` has the flags to look for, and their variables."""
     containers = deployment["spec"]["template"]["spec"]["containers"]
     container = next((each for each in containers if each["name"] == "manager"), containers[0])
-    known = _SCOPE | {each.flag: each.variable for each in settings}
-    known = {flag: variable for flag, variable in known.items() if variable not in os.environ}
-    deployed, unread = Deployed(), []
+    deployed, unread = Deployed(flags=_among(container.get("args", ()), known)), []
     for entry in container.get("env", ()):
         if entry["name"] in known.values():
             source = entry.get("valueFrom")
@@ -65,12 +71,6 @@ def _set_in(deployment: Json, settings: list[Setting]) -> Deployed:
                 deployed.variables[entry["name"]] = key_of(deployment)[0]
             else:
                 unread.append(entry["name"])
-    is_known = False
-    for word in container.get("args", ()):
-        if word.startswith("-"):
-            is_known = word.partition("=")[0] in known
-        if is_known:
-            deployed.flags.append(word)
 
     name = describe(_DEPLOYMENT, key_of(deployment))
     flags = [word.partition("=")[0] for word in deployed.flags if word.startswith("-")]
@@ -80,3 +80,14 @@ def _set_in(deployment: Json, settings: list[Setting]) -> Deployed:
     if unread:
         deployed.notes.append(f"{name} gets these from elsewhere; set them here too: {', '.join(unread)}.")
     return deployed
+
+
+def _among(arguments: Iterable[str], flags: Collection[str]) -> list[str]:
+    """Those flags, each with its value."""
+    kept, is_wanted = [], False
+    for word in arguments:
+        if word.startswith("-"):
+            is_wanted = word.partition("=")[0] in flags
+        if is_wanted:
+            kept.append(word)
+    return kept

@@ -67,11 +67,12 @@ class Redactor:
             for value in set(values) - self._hidden:
                 self.hide(value)
         if self.inherited:
-            self._take_over(self.inherited)
+            self.take_over(self.inherited)
         while self._unread:
             self._read(self._unread.pop())
 
-    def _take_over(self, other: "Redactor") -> None:
+    def take_over(self, other: "Redactor") -> None:
+        """Hide from now on what the other has come to hide."""
         other._catch_up()
         self._public |= other._public
         self._hidden |= other._hidden

@@ -59,6 +59,8 @@ def _run(request: DevRequest, folder: Path, console: Console) -> int:
             stack.enter_context(stand_ins(request.root, stage))
         session = Session(request, sources, target, stage, console)
         stack.callback(session.stop_manager)
+        if isinstance(target, LocalTarget):
+            target.describe_manager(stage.env, request.manager_flags)
         session.start(tree)
         session.announce()
         return session.settle() if request.once else session.follow()

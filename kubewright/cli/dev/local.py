@@ -1,7 +1,8 @@
 """`dev` on a control plane of its own, which goes when it ends."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from rich.console import Console
@@ -14,6 +15,7 @@ from kubewright.local.node import SimulatedNode
 from kubewright.local.samples import Sample, apply_as_it_is
 from kubewright.model.base import Json
 from kubewright.model.errors import InputError
+from kubewright.plan.deployed import DEV_EXTENSION
 from kubewright.project.registry import Project
 
 
@@ -40,6 +42,13 @@ class LocalTarget:
 
     def install(self, tree: Tree) -> None:
         self._cluster.install(tree.project, [without_conversion(crd) for crd in tree.extra_crds])
+
+    def describe_manager(self, variables: Mapping[str, str], flags: Sequence[str]) -> None:
+        """Note in the kubeconfig how the manager runs, so that a plan too talks to the stand-ins."""
+        config = self._cluster.config()
+        extension = {"name": DEV_EXTENSION, "extension": {"variables": dict(variables), "flags": list(flags)}}
+        described = replace(config, cluster=config.cluster | {"extensions": [extension]})
+        self._cluster.write_kubeconfig(self.kubeconfig.name, described)
 
     def manager_flags(self, project: Project) -> Json:
         cluster = self._cluster
