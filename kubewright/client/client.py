@@ -309,27 +309,29 @@ class Client:
     async def _stream(
         self, path: str, query: list[tuple[str, str]], protocol: str
     ) -> AsyncIterator[streams.Socket]:
+        with request_span(self._connection.server, "GET", path, dict(query)) as span:
+            socket = await self._open_stream(path, query, protocol, span.headers())
+            span.answered(101)
+            try:
+                yield socket
+            finally:
+                with suppress(TimeoutError):  # a peer that has stopped reading never answers the close
+                    async with asyncio.timeout(_CLOSE_SECONDS):
+                        await socket.close()
+
+    async def _open_stream(
+        self, path: str, query: list[tuple[str, str]], protocol: str, headers: Sequence[tuple[str, str]]
+    ) -> streams.Socket:
         """A stream can change anything, so it is fenced like a write."""
-        connection = self._connection
         try:
-            with request_span(connection.server, "GET", path, dict(query)) as span:
-                async with asyncio.timeout(REQUEST_SECONDS):
-                    socket = await connection.websocket(
-                        path, query, protocol, self.before_write, span.headers()
-                    )
-                span.answered(101)
+            async with asyncio.timeout(REQUEST_SECONDS):
+                return await self._connection.websocket(path, query, protocol, self.before_write, headers)
         except aiohttp.WSServerHandshakeError as refusal:
             raise await self._explain_refusal(path, query, refusal.status) from None
         except aiohttp.ClientError as error:
-            raise connection.broken("GET", path, error) from error
+            raise self._connection.broken("GET", path, error) from error
         except TimeoutError:
             raise ApiError(0, f"GET {path}: no answer in {REQUEST_SECONDS} s") from None
-        try:
-            yield socket
-        finally:
-            with suppress(TimeoutError):  # a peer that has stopped reading never answers the close
-                async with asyncio.timeout(_CLOSE_SECONDS):
-                    await socket.close()
 
     async def _explain_refusal(self, path: str, query: list[tuple[str, str]], code: int) -> ApiError:
         """aiohttp drops the body of a refusal. Without the upgrade, a request starts nothing and shows it."""

@@ -9,7 +9,6 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import unquote, urlencode
 
-import aiohttp
 from yarl import URL
 
 from kubewright.client.errors import ApiError
@@ -42,7 +41,7 @@ class RequestSpan:
         return ()
 
     def answered(self, code: int, reply: Any = None) -> None:
-        """The request has succeeded."""
+        """The server has accepted the request. A stream may still break afterwards."""
 
 
 _UNTRACED = RequestSpan()
@@ -72,6 +71,7 @@ class _Traced(RequestSpan):
         self._tracer = tracer
         self._method = method
         self._body = body
+        self._is_answered = False
         self._made: list[Version] = []
         self._route = route = _RESOURCE_PATH.fullmatch(path.partition("?")[0])
         self._is_write = method != "GET" and "dryRun" not in query
@@ -111,6 +111,7 @@ class _Traced(RequestSpan):
         return self._span.headers()
 
     def answered(self, code: int, reply: Any = None) -> None:
+        self._is_answered = True
         self._span.set({"http.response.status_code": code})
         if self._write is None:
             return
@@ -124,14 +125,10 @@ class _Traced(RequestSpan):
 
     def _show_failure(self, error: Exception) -> None:
         """The error's text is left to the pass's span. Here it could hold the URL, with a command in it."""
-        code = 0
-        if isinstance(error, ApiError):
-            code = error.code
-        elif isinstance(error, aiohttp.WSServerHandshakeError):
-            code = error.status
-        if not code:
+        if self._is_answered or not isinstance(error, ApiError) or not error.code:
             self._span.fail(type(error).__name__)
             return
+        code = error.code
         self._span.set({"http.response.status_code": code})
         is_absence = code == 404 and self._method in ("GET", "DELETE")
         is_awaiting_budget = code == 429 and self._is_eviction

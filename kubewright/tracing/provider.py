@@ -1,5 +1,6 @@
 """Sets up OpenTelemetry's SDK, which reads its own variables: headers, TLS, sampler, batches and limits."""
 
+import logging
 import os
 from collections.abc import Sequence
 from importlib.metadata import entry_points
@@ -33,12 +34,20 @@ def install_provider(project: str, exporters: Sequence[str]) -> TracerProvider:
         span_limits=uncut,
         shutdown_on_exit=False,  # that would wait half a minute for a dead receiver
     )
+    logging.getLogger("opentelemetry.util.re").addFilter(_hide_header)
     for exporter in [_exporter(name) for name in exporters]:
         provider.add_span_processor(BatchSpanProcessor(exporter))
     if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
         # `set_tracer_provider` works only once, and the program may yet call it, as in `on_start`.
         trace._TRACER_PROVIDER = provider
     return provider
+
+
+def _hide_header(record: logging.LogRecord) -> bool:
+    """The SDK's complaint about a malformed header quotes it, and most headers are credentials."""
+    record.msg = "one of OTEL_EXPORTER_OTLP_HEADERS is left out, since it is not of the form name=value"
+    record.args = ()
+    return True
 
 
 def _exporter(name: str) -> SpanExporter:

@@ -238,3 +238,12 @@ def test_a_variable_that_cannot_work_is_named_in_one_warning(variables, advice):
     assert done.returncode == 0, done.stderr
     (line,) = done.stdout.splitlines()
     assert "traces are off" in line and advice in line
+
+
+@pytest.mark.commands
+def test_a_malformed_header_is_reported_without_its_value(receiver):
+    environment = {ENDPOINT: receiver.url, "OTEL_EXPORTER_OTLP_HEADERS": "Authorization: Bearer sesame"}
+    command = [sys.executable, "-c", START]
+    done = subprocess.run(command, env=environment, cwd=ROOT, capture_output=True, text=True)
+    assert "traces are on" in done.stdout
+    assert "OTEL_EXPORTER_OTLP_HEADERS" in done.stderr and "sesame" not in done.stderr
