@@ -83,6 +83,8 @@ def traced(cluster, tmp_path_factory):
         hooks = [Hook(LikeTheProjects, True), Hook(LikeTheProjects, False)]
         project = Project("traced", Path(), [Registration(WIDGET, hooks=hooks)])
         cluster.install_webhooks(project, port, kube.namespace)
+        kube.create(widget("first", mode="mirror"))
+        receiver.first("reconcile ConfigMap", name="first")  # so both controllers are at work
         yield SimpleNamespace(kube=kube, receiver=receiver, proxy=proxy, process=process, port=port)
 
 

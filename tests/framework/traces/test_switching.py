@@ -1,5 +1,7 @@
 """How the standard variables switch traces on and off, and what they may never cost a manager."""
 
+import json
+import os
 import signal
 import subprocess
 import sys
@@ -26,6 +28,7 @@ CONTROLLER = """
     class Widgets(Controller):
         kind = Kind("test.kubewright.io/v1", "Widget")
         owns = (Kind("v1", "ConfigMap"),)
+        supports_dry_run = True
 
         async def reconcile(self, obj, ctx):
             async with ctx.part("all"):
@@ -209,6 +212,18 @@ def test_a_programs_own_provider_gets_its_spans_and_ours(kube, launch, receiver,
     assert receiver.under(root)["the author's"].parent == root.id
     assert root.raw.status.message == "ValueError: [redacted]"
     assert {line["event"] for line in warnings_of(process)} == {"reconcile failed"}
+
+
+@pytest.mark.commands
+def test_a_plan_exports_nothing(cluster, kube, receiver, tmp_path):
+    write_project(tmp_path, CONTROLLER)
+    kube.create(widget())
+    command = [sys.executable, "-m", "kubewright", "plan", "-n", kube.namespace, "-o", "json"]
+    command.append(f"--kubeconfig={cluster.kubeconfig}")
+    environment = os.environ | {ENDPOINT: receiver.url, EXPORTER: "otlp,console"}
+    done = subprocess.run(command, env=environment, cwd=tmp_path, capture_output=True, text=True)
+    assert [change["kind"] for change in json.loads(done.stdout)["changes"]] == ["ConfigMap"], done.stderr
+    assert receiver.requests == []
 
 
 START = """
