@@ -28,3 +28,4 @@ resources:
 - role_binding.yaml
 - service_account.yaml
 - topology.openstack.org_topologies_roles.yaml
+- why_role.yaml

@@ -5,6 +5,14 @@ metadata:
   name: kubewright-metrics-auth-role
 rules:
 - apiGroups:
+  - ""
+  resources:
+  - configmaps
+  resourceNames:
+  - extension-apiserver-authentication
+  verbs:
+  - get
+- apiGroups:
   - authentication.k8s.io
   resources:
   - tokenreviews

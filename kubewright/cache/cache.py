@@ -86,6 +86,12 @@ class Cache:
     def _covering(self, kind: Kind, key: Key) -> list[Informer]:
         return [informer for informer in self._informers[kind].values() if informer.namespace in ("", key[0])]
 
+    def held(self, kind: Kind, key: Key) -> Entry | None:
+        """The newest state of an object that is held in full, without asking the server."""
+        entries = [informer.store.get(key) for informer in self._covering(kind, key)]
+        whole = [entry for entry in entries if entry and entry.body]
+        return max(whole, key=lambda entry: entry.version, default=None)
+
     def saw(self, kind: Kind, obj: Json, *, applied: bool = False) -> Entry:
         """Take in an object from a reply, ahead of the watches."""
         key, entry = key_of(obj), Entry(obj)

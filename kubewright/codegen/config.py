@@ -6,7 +6,7 @@ from pathlib import Path
 
 from kubewright.codegen import deployment, monitoring
 from kubewright.codegen.crd import build_crds
-from kubewright.codegen.rbac import manager_rbac, user_roles
+from kubewright.codegen.rbac import manager_rbac, user_roles, why_role
 from kubewright.codegen.webhooks import webhook_configurations
 from kubewright.manager.certificates import bundle_holders
 from kubewright.model.base import Json
@@ -46,6 +46,7 @@ def manifests(project: Project) -> dict[str, dict[str, list[Json]]]:
     folders = {
         "crd": {f"bases/{crd['spec']['group']}_{crd['spec']['names']['plural']}": [crd] for crd in crds},
         "rbac": manager_rbac(project, namespace)
+        | {"why_role": [why_role(project, namespace)]}
         | {f"{kind.group}_{kind.plural}_roles": user_roles(project, kind) for kind in kinds.values()},
         "manager": {
             "manager": deployment.manager_objects(project),

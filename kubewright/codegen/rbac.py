@@ -7,6 +7,7 @@ from kubewright.admission.webhook import access_of
 from kubewright.cache.access import Permission
 from kubewright.controller.base import permissions_of
 from kubewright.manager.certificates import bundle_holders
+from kubewright.manager.why.callers import CLIENT_CA
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
 from kubewright.project.registry import Project
@@ -78,6 +79,7 @@ def manager_rbac(project: Project, namespace: str) -> dict[str, list[Json]]:
     reviews = [
         Permission("authentication.k8s.io", ["tokenreviews"], ["create"]),
         Permission("authorization.k8s.io", ["subjectaccessreviews"], ["create"]),
+        Permission("", ["configmaps"], ["get"], [CLIENT_CA[1]]),
     ]
     manager, binding = _bound(role(name("manager-role"), rules(_declared(project))), account)
     files = {
@@ -104,6 +106,13 @@ def manager_rbac(project: Project, namespace: str) -> dict[str, list[Json]]:
             *_bound(role(name("ca-bundle-role"), rules(bundles)), account),
         ]
     return files
+
+
+def why_role(project: Project, namespace: str) -> Json:
+    """Lets `kubewright why` reach the manager's pods. It is bound to nobody."""
+    # A WebSocket opens with a GET, which newer servers also authorise as a creation.
+    reaching = [Permission("", ["pods"], ["list"]), Permission("", ["pods/portforward"], ["get", "create"])]
+    return role(project.object_name("why"), rules(reaching), namespace)
 
 
 def user_roles(project: Project, kind: Kind) -> list[Json]:

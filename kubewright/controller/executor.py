@@ -6,6 +6,8 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, assert_never
 
+import structlog
+
 from kubewright.cache.cache import Cache
 from kubewright.cache.entry import MANAGED_LABEL, can_be_held
 from kubewright.client.errors import ApiError, Conflict, NotFound, is_absent
@@ -14,9 +16,12 @@ from kubewright.controller.effects import Effect, Exec, PlainRequest, PortForwar
 from kubewright.controller.outcome import Waiting
 from kubewright.controller.record import PassRecord
 from kubewright.controller.writes import Apply, Create, Delete, Evict, Patch, UpdateStatus, Write, guard_for
+from kubewright.controller.written import what_was_written
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
-from kubewright.model.objects import Key, key_of
+from kubewright.model.objects import Key, describe, key_of
+
+log = structlog.get_logger()
 
 
 class Executor:
@@ -31,8 +36,12 @@ class Executor:
         self.cache = cache
         self.record = record
 
-    async def send(self, write: Write) -> Json:
-        """Returns the server's reply: the object as it now is, except after a `Delete`."""
+    async def send(self, write: Write, live: Json | None = None) -> Json:
+        """Returns the server's reply: the object as it now is, except after a `Delete`.
+
+        `live` is the object as the caller has read it. It shows what changed if the cache cannot.
+        """
+        held = None if _is_of_scale(write) else self.cache.held(write.kind, write.key)
         try:
             reply = await self._request(write)
         except ApiError as error:
@@ -50,7 +59,8 @@ class Executor:
             self.doubt(write.kind, write.key)
             raise
         self.record.writes.append(write)
-        if isinstance(write, Evict) or (isinstance(write, Patch) and write.subresource == "scale"):
+        self._note_changes(write, held.load() if held else live, reply)
+        if isinstance(write, Evict) or _is_of_scale(write):
             await self._look_again(write.kind, write.key)
         else:
             self._note_reply(write, reply)
@@ -132,6 +142,13 @@ class Executor:
         await self.cache.fetch(kind, key)
         self.record.doubts.discard((kind, key))
 
+    def _note_changes(self, write: Write, before: Json | None, reply: Json) -> None:
+        written = what_was_written(write, before, reply)
+        self.record.written.append(written)
+        if not self.record.dry_run:
+            target = describe(written.kind, written.key)
+            log.debug("wrote", action=written.action, object=target, paths=written.paths)
+
     def _note_reply(self, write: Write, reply: Json) -> None:
         kind, metadata = write.kind, reply.get("metadata", {})
         deleting = "deletionTimestamp" in metadata
@@ -149,6 +166,10 @@ class Executor:
     def _note_deleted(self, kind: Kind, key: Key, uid: str) -> None:
         self.record.deleted_uids.add(uid)
         self.cache.saw_deleted(kind, key, uid)
+
+
+def _is_of_scale(write: Write) -> bool:
+    return isinstance(write, Patch) and write.subresource == "scale"
 
 
 def _with_guard(body: Json, guard: Json) -> Json:

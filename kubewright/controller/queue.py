@@ -91,7 +91,7 @@ class WorkQueue(Generic[K]):
     def add(self, key: K, trigger: str, *, urgent: bool = True, delay: float = 0) -> bool:
         """Returns whether the key was not yet waiting."""
         item = Item(key, trigger, urgent, self._clock() + delay)
-        waiting = self._ready[True].get(key) or self._ready[False].get(key) or self._dirty.get(key)
+        waiting = self._due(key)
         if waiting:
             if urgent and not waiting.urgent:
                 waiting.urgent, waiting.trigger = True, trigger
@@ -109,6 +109,16 @@ class WorkQueue(Generic[K]):
         else:
             self._enqueue(item)
         return earlier is None
+
+    def _due(self, key: K) -> Item[K] | None:
+        return self._ready[True].get(key) or self._ready[False].get(key) or self._dirty.get(key)
+
+    def peek(self, key: K) -> Item[K] | None:
+        """The key's next turn, if it has one coming."""
+        return self._due(key) or self._delayed.get(key)
+
+    def is_paused(self, key: K) -> bool:
+        return key in self._paused
 
     def _set_timer(self, item: Item[K]) -> None:
         heapq.heappush(self._timers, (item.due, item.key))

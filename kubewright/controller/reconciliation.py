@@ -85,6 +85,7 @@ async def reconcile(wiring: Wiring, record: PassRecord, sink: Sink) -> None:
         await executor.settle_doubts()
         raw = await _load(wiring, record.key)
         if raw:
+            record.uid = raw["metadata"]["uid"]
             await Reconciliation(wiring, executor, raw, sink).run()
     except Superseded:
         record.problems.clear()
@@ -152,6 +153,7 @@ class Reconciliation:
         reporter = Reporter(self._controller, self._record, self._status, self._event)
         try:
             if not await finalizer.claim_for_selector():
+                self._record.uid = ""
                 return
             obj, misfit = self._parse()
             with guarded():
@@ -176,6 +178,7 @@ class Reconciliation:
         if misfit:
             self._refuse_misfit(misfit)
         elif self._controller.is_paused(obj):
+            self._record.paused = True
             return False
         await elsewhere.watch(cache, primary, self._wiring.access.owned)
         if not primary.deleting:

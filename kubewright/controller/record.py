@@ -54,12 +54,24 @@ class Event(NamedTuple):
     warning: bool
 
 
+class Written(NamedTuple):
+    """What came of one write."""
+
+    action: str
+    """create, update, delete or evict."""
+    kind: Kind
+    key: Key
+    uid: str
+    paths: list[str]
+    """The fields that an update changed."""
+
+
 @dataclass(slots=True, eq=False)
 class PassRecord:
     """Why a pass ran, what it read and wrote, and how it ended.
 
-    It is all that a pass leaves behind. The `Runner` reads it to log, count and schedule, and `run_pass`
-    reads it to give a test its result.
+    It is all that a pass leaves behind. The `Runner` reads it to log, count and schedule, the `History`
+    to explain the object later, and `run_pass` to give a test its result.
     """
 
     # Set before the pass starts.
@@ -84,6 +96,10 @@ class PassRecord:
     """Whether it is the manager that cancels the pass. Without this, any cancellation is taken to be."""
 
     # Filled in as it runs.
+    uid: str = ""
+    """Of the object. Empty if that is gone, or is another manager's."""
+    paused: bool = False
+    """Whether the controller's `is_paused` had it left alone."""
     reads: set[Read] = field(default_factory=set)
     """The reads that the object is woken for."""
     given: dict[str, str] = field(default_factory=dict)
@@ -100,6 +116,8 @@ class PassRecord:
     """What was applied, created or co-owned, in order, whether or not that took a write."""
     writes: list[Write] = field(default_factory=list)
     """Those that the server accepted, in order."""
+    written: list[Written] = field(default_factory=list)
+    """What came of each of `writes`."""
     effects: list[Effect] = field(default_factory=list)
     """Commands, port-forwards and plain requests other than GET, in the order in which they were begun."""
     written_versions: set[tuple[Kind, int]] = field(default_factory=set)

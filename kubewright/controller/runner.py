@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import random
 import time
 from collections import defaultdict
@@ -9,11 +10,13 @@ from collections.abc import Iterator
 
 import structlog
 
+from kubewright.cache.entry import Entry
 from kubewright.cache.store import Change
 from kubewright.client.errors import ApiError
 from kubewright.client.slots import WRITER
 from kubewright.controller.children.standing import StandingObjects
 from kubewright.controller.declarations import debounce_of, ignored_declarations
+from kubewright.controller.history import History
 from kubewright.controller.metrics import Metrics
 from kubewright.controller.outcome import Failure, Outcome
 from kubewright.controller.queue import SLOW_SECONDS, Item, WorkQueue
@@ -25,8 +28,8 @@ from kubewright.controller.state import KeyState
 from kubewright.controller.tasks import Tasks
 from kubewright.guard import guarded, seconds_of
 from kubewright.model.errors import InputError
-from kubewright.model.objects import Key
-from kubewright.text.redaction import LOG_SCOPE
+from kubewright.model.objects import Key, describe
+from kubewright.text.redaction import LOG_SCOPE, Redactor
 from kubewright.threads import Call, Pool, calling_on, wait_for_calls
 
 log = structlog.get_logger()
@@ -45,12 +48,14 @@ class Runner:
     - What happens after a pass follows from its `PassRecord`, and is remembered in the key's `KeyState`.
     """
 
-    def __init__(self, wiring: Wiring) -> None:
+    def __init__(self, wiring: Wiring, history: History | None = None) -> None:
         self.name = wiring.name
+        self.next_resync = 0.0
         self.queue = WorkQueue(time.monotonic)
         self.leading = False
         self._stopping = False
         self._wiring = wiring
+        self._history = history or History()
         _check_settings(wiring)
         self._threads = Pool(wiring.name)
         self._waits_for_threads: set[asyncio.Task[None]] = set()
@@ -72,6 +77,18 @@ class Runner:
         """Why the object's last pass failed, if it did."""
         state = self._states.get(key)
         return state.error if state else None
+
+    def state_of(self, key: Key) -> KeyState:
+        return self._states.get(key) or KeyState()
+
+    def entry(self, key: Key) -> Entry | None:
+        """The object, if it is in one of the manager's namespaces."""
+        return self._sources.get(key)
+
+    @property
+    def secrets(self) -> Redactor:
+        """What the controller's background tasks have read or hidden."""
+        return self._outside.secrets
 
     def notice(self, key: Key, change: Change) -> None:
         """Something that concerns `key` has changed."""
@@ -164,10 +181,10 @@ class Runner:
     async def _dispatch(self) -> None:
         """Start a pass whenever a key is due and a worker free, until `stop`."""
         controller, queue = self._wiring.controller, self.queue
-        next_resync = self._next_resync()
+        self._plan_resync()
         while not self._stopping:
-            if time.monotonic() >= next_resync:
-                next_resync = self._next_resync()
+            if time.monotonic() >= self.next_resync:
+                self._plan_resync()
                 self._add_all("resync")
             self._wake.clear()
             while True:
@@ -178,15 +195,15 @@ class Runner:
                 self._states[item.key].changes_during_pass = []
                 self._tasks.create_task(self._process(item))
             if len(queue.held) < controller.workers:
-                await self._sleep_until(min(queue.next_due() or next_resync, next_resync))
+                await self._sleep_until(min(queue.next_due() or math.inf, self.next_resync))
             else:
                 # A pass that ends wakes us. One that turns slow does not, and may earn an extra worker.
                 await self._sleep_until(time.monotonic() + SLOW_SECONDS / 4)
         for task in self._waits_for_threads:
             task.cancel()
 
-    def _next_resync(self) -> float:
-        return time.monotonic() + seconds_of(self._wiring.controller.resync, "resync")
+    def _plan_resync(self) -> None:
+        self.next_resync = time.monotonic() + seconds_of(self._wiring.controller.resync, "resync")
 
     async def _sleep_until(self, moment: float) -> None:
         """Or until woken."""
@@ -212,6 +229,8 @@ class Runner:
         runs_again = self._schedule(item, record)
         with _logging_errors("cannot count the pass"):
             self._metrics.count_pass(record, seconds, runs_again=runs_again)
+        with _logging_errors("cannot add the pass to the history"):
+            self._add_to_history(record, seconds)
         self._remember(record, state, runs_again=runs_again)
         changes, state.changes_during_pass = state.changes_during_pass or [], None
         for change in changes:
@@ -304,6 +323,16 @@ class Runner:
         urgent = item.urgent and (not is_sequel or record.ended_in_hidden_conflict)
         self._add(item.key, trigger, urgent=urgent, delay=delay)
         return True
+
+    def _add_to_history(self, record: PassRecord, seconds: float) -> None:
+        entry = self._sources.get(record.key)
+        if entry and record.problems and not record.uid:  # it failed before it had read the object
+            record.uid = entry.uid
+        if entry is None or entry.uid != record.uid:
+            self._history.forget(self.name, record.key)
+            return
+        creation = f"{describe(self._wiring.access.primary, record.key)} created"
+        self._history.add(self.name, record, seconds, is_first=record.trigger in ("start", creation))
 
     def _remember(self, record: PassRecord, state: KeyState, *, runs_again: bool) -> None:
         for read in state.reads - record.reads:

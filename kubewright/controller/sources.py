@@ -52,8 +52,15 @@ class Sources:
         for informer in self.primary:
             yield from informer.store.items(namespace)
 
+    def get(self, key: Key) -> Entry | None:
+        for informer in self.primary:
+            entry = informer.store.get(key)
+            if entry:
+                return entry
+        return None
+
     def has(self, key: Key) -> bool:
-        return any(informer.store.get(key) for informer in self.primary)
+        return self.get(key) is not None
 
     def _on_primary(self, change: Change) -> None:
         old, new = change.old, change.new

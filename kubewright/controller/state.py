@@ -6,6 +6,7 @@ from typing import Any
 
 from kubewright.cache.reader import Read
 from kubewright.cache.store import Change
+from kubewright.controller.history import unfinished
 from kubewright.controller.record import Doubt, PassRecord, is_input
 from kubewright.model.objects import Key
 from kubewright.text.redaction import Redactor
@@ -30,6 +31,8 @@ class KeyState:
     """Whether something other than its children has changed since the last pass."""
     error: str | None = None
     """Why the last pass failed, if it did."""
+    unfinished: bytes = b""
+    """What the last pass waited for or failed at, in brief. Unlike the history, it is never evicted."""
     changes_during_pass: list[Change] | None = None
     """None between passes.
 
@@ -76,6 +79,7 @@ class KeyState:
         if not record.ended_in_hidden_conflict:
             self.woken_by_input = False
         self.error = record.outcome.message if record.has_failure_to_report else None
+        self.unfinished = unfinished(record)
 
 
 _BLANK = KeyState()

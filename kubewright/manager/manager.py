@@ -17,7 +17,6 @@ from typing import Any
 import structlog
 from aiohttp import web
 
-from kubewright.admission import webhook
 from kubewright.admission.conversion import Converter
 from kubewright.admission.review import Reviewer
 from kubewright.admission.server import Handler, WebhookServer
@@ -28,6 +27,7 @@ from kubewright.client.config import Config
 from kubewright.client.warnings import ServerWarnings
 from kubewright.controller import base
 from kubewright.controller.events import Recorder
+from kubewright.controller.history import History
 from kubewright.controller.reconciliation import Wiring
 from kubewright.controller.runner import Runner
 from kubewright.manager.election import Elector
@@ -37,10 +37,8 @@ from kubewright.manager.options import Options
 from kubewright.manager.tasks import TaskFactory
 from kubewright.manager.tls import ServingCertificate
 from kubewright.manager.watchdog import Watchdog
+from kubewright.manager.why.reception import WHY_PATH, Desk, Reception
 from kubewright.model.errors import InputError
-from kubewright.model.kinds import Kind
-from kubewright.model.objects import kind_of
-from kubewright.model.resource import Resource
 from kubewright.project.registry import CONVERT_PATH, Project
 from kubewright.threads import DefaultExecutor
 
@@ -120,12 +118,14 @@ class Manager:
             client,
             self._tasks,
             project.name,
-            whole=self._whole(),
+            whole=project.kinds_held_whole(self._selected, by_label=bool(options.label_selector)),
             namespaces=options.namespaces,
             timing=self._timing,
         )
         self.health = Health(self.cache, self._not_serving)
-        await self._listen("health", options.health_probe_bind_address, self.health.handle)
+        history = History()
+        self._why = Reception(partial(self._open_why, unfenced, history))
+        await self._listen("health", options.health_probe_bind_address, self._handle_health)
         await self._start_metrics(unfenced)
         if options.enable_webhooks and project.serves_webhooks:
             await self._start_webhooks(unfenced)
@@ -142,22 +142,26 @@ class Manager:
                 selector=options.label_selector,
                 controllers=list(project.controllers),
             )
-            self.runners[name] = Runner(wiring)
+            self.runners[name] = Runner(wiring, history)
         self._first = self.cache.running()
         if options.leader_elect:
             self._elector = Elector(unfenced, options.lease_name(project), options)
             client.before_write = self._elector.check
+        await self._servers.enter_async_context(self._why.listening())
         log.info("started", project=project.name, controllers=self._selected, ports=self.ports)
         self.started.set()
 
-    def _whole(self) -> set[Kind]:
-        """The kinds held in full: those with a controller or a model of the project's own."""
-        controllers = [base.access_of(self._project.controllers[name]) for name in self._selected]
-        accesses = controllers + [webhook.access_of(hook.webhook) for hook in self._project.hooks]
-        forms = [form for access in accesses for form in access.forms]
-        modelled = {kind_of(form) for form in forms if isinstance(form, type) and issubclass(form, Resource)}
-        primaries = {access.primary for access in controllers}
-        return modelled - primaries if self._options.label_selector else modelled | primaries
+    async def _handle_health(self, request: web.BaseRequest) -> web.StreamResponse:
+        if request.path == WHY_PATH:
+            return await self._why.handle_from_network(request)
+        return await self.health.handle(request)
+
+    def _open_why(self, client: Client, history: History) -> Desk:
+        from kubewright.manager.why.answers import Explainer
+        from kubewright.manager.why.server import WhyServer
+
+        explainer = Explainer(self._project, self.cache, self.runners, history, self._options.label_selector)
+        return WhyServer(explainer, client)
 
     def _not_serving(self) -> str | None:
         if not self.started.is_set():

@@ -34,7 +34,7 @@ class SampleAdmission:
     def apply(self, kube: Kube, obj: Json, old: Json | None) -> None:
         """Default, validate and write it. It takes no field from another writer. A refusal is an ApiError."""
         options = {"fieldValidation": "Strict", "force": "false"}
-        hooks = [hook for hook in self.hooks if hook.kind == kind_of(obj) and _takes_every_object(hook)]
+        hooks = [hook for hook in self.hooks if hook.kind == kind_of(obj) and hook.takes_every_object]
         for hook in hooks:
             if hook.mutating and (patch := self._review(hook, kube, obj, old).get("patch")):
                 obj = jsonpatch.apply_patch(_placed(kube, obj), json.loads(base64.b64decode(patch)))
@@ -62,12 +62,6 @@ class SampleAdmission:
         if not response["allowed"]:
             raise ApiError(response["status"]["code"], response["status"]["message"])
         return response
-
-
-def _takes_every_object(hook: Hook) -> bool:
-    """Only an API server can say what selectors and match conditions let through."""
-    webhook = hook.webhook
-    return not (webhook.namespace_selector or webhook.object_selector or webhook.match_conditions)
 
 
 def _placed(kube: Kube, obj: Json) -> Json:

@@ -1,0 +1,1 @@
+"""`kubewright why`: `report` gathers what the managers and the cluster tell, and `screen` shows it."""

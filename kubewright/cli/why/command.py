@@ -1,0 +1,49 @@
+"""The command line of `kubewright why`."""
+
+import asyncio
+from contextlib import suppress
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from kubewright.client.config import load_config
+from kubewright.model.errors import InputError
+
+app = typer.Typer()
+
+
+class Output(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+@app.command()
+def why(
+    target: Annotated[
+        list[str], typer.Argument(metavar="KIND/NAME", help="The object, as for kubectl: memcached/cache.")
+    ],
+    namespace: Annotated[str, typer.Option("--namespace", "-n", help="Default: the context's.")] = "",
+    output: Annotated[Output, typer.Option("--output", "-o")] = Output.TEXT,
+    watch: Annotated[bool, typer.Option("--watch", "-w", help="Go on, and show each change.")] = False,
+    kubeconfig: Annotated[str | None, typer.Option(help="Default: $KUBECONFIG, or ~/.kube/config.")] = None,
+    context: Annotated[str, typer.Option(help="The kubeconfig's context; default: its current one.")] = "",
+    manager_namespace: Annotated[
+        str, typer.Option(help="Look for the manager's pods there, and trust them with your credentials.")
+    ] = "",
+) -> None:
+    """Explain an object: what it waits for, its children, its last passes, and when it runs next."""
+    from kubewright.cli.why.display import Display
+    from kubewright.cli.why.session import Request, explain
+
+    words = target[0].split("/") if len(target) == 1 else target
+    if len(words) != 2 or not all(words) or any("/" in word for word in words):
+        raise InputError(
+            f"why takes one object as KIND/NAME, such as memcached/cache, not {' '.join(target)!r}"
+        )
+    config = load_config(kubeconfig, context)
+    request = Request(words[0], words[1], namespace or config.namespace, manager_namespace, watch)
+    with Display(as_json=output is Output.JSON, watch=watch) as display, suppress(KeyboardInterrupt):
+        asyncio.run(explain(config, request, display))
+        return
+    raise typer.Exit(0 if watch else 130)

@@ -1,0 +1,253 @@
+"""What a manager knows of one object, from its caches, queues and history. It makes no request."""
+
+import time
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from kubewright.cache.cache import Cache
+from kubewright.cache.entry import MANAGED_LABEL, Entry
+from kubewright.cache.reader import Read
+from kubewright.controller.base import access_of
+from kubewright.controller.history import History, cut, read_unfinished
+from kubewright.controller.marks import references_of
+from kubewright.controller.runner import Runner
+from kubewright.model.base import Json
+from kubewright.model.kinds import Kind
+from kubewright.model.objects import Key, describe
+from kubewright.model.selector import Selector
+from kubewright.project.registry import Project
+from kubewright.text.redaction import Redactor
+
+_SECRET = Kind("v1", "Secret")
+_MOST_READS = 500
+MayGet = Callable[[Kind, Key], Awaitable[bool]]
+
+
+@dataclass(frozen=True)
+class Question:
+    """An object, in any version. The uid tells it from a namesake, here or in another cluster."""
+
+    group: str
+    kind: str
+    namespace: str
+    name: str
+    uid: str
+
+    @property
+    def key(self) -> Key:
+        return self.namespace, self.name
+
+    def is_about(self, kind: Kind) -> bool:
+        return (kind.group, kind.name) == (self.group, self.kind)
+
+
+class Explainer:
+    """An answer names other objects, and the fields that were written. It holds none of their content."""
+
+    def __init__(
+        self,
+        project: Project,
+        cache: Cache,
+        runners: Mapping[str, Runner],
+        history: History,
+        selector: Selector,
+    ) -> None:
+        self.project = project.name
+        self._classes = project.controllers
+        self._accesses = {name: access_of(cls) for name, cls in self._classes.items()}
+        self._cache = cache
+        self._runners = runners
+        self._history = history
+        self._selector = selector
+
+    def role(self, question: Question) -> Literal["responsible", "standby", "none"]:
+        """Responsible if it reconciles the object or an owner of it, or remembers having written it."""
+        if self.kind_of(question) is None:
+            return "none"
+        runners = [*self._reconcilers(question), *(runner for runner, _ in self._owners(question))]
+        if any(runner.leading for runner in runners) or self._last_write(question):
+            return "responsible"
+        return "standby" if runners else "none"
+
+    def kind_of(self, question: Question) -> Kind | None:
+        """As we know it, since rights go by its plural, which is not for the caller to say."""
+        return next((kind for kind, _ in self._cached(question)), None)
+
+    async def explain(self, question: Question, may_get: MayGet) -> Json:
+        """For a caller who may read the object. `may_get` says which other objects they may read."""
+        runners = [runner for runner in self._reconcilers(question) if runner.leading]
+        owners = [(runner.name, key) for runner, key in self._owners(question)]
+        return {
+            "controllers": [self._under(runner, question) for runner in runners],
+            "allControllers": [
+                name for name, each in self._accesses.items() if question.is_about(each.primary)
+            ],
+            "owners": [self._name_of(*owner) for owner in owners],
+            "lastWrite": await self._tell_last_write(question, owners, may_get),
+        }
+
+    def _cached(self, question: Question) -> Iterator[tuple[Kind, Entry]]:
+        for informer in self._cache.running():
+            entry = informer.store.get(question.key) if question.is_about(informer.kind) else None
+            if entry and entry.uid == question.uid:
+                yield informer.kind, entry
+
+    def _handles(self, runner: Runner, key: Key) -> Entry | None:
+        entry = runner.entry(key)
+        if entry is None or self._selector.matches(entry.labels):
+            return entry
+        # One that has left the selector may still be ours to finalize.
+        is_in_hand = key in runner.queue.held or runner.state_of(key).unfinished
+        return entry if entry.deleting and is_in_hand else None
+
+    def _reconcilers(self, question: Question) -> Iterator[Runner]:
+        for name, runner in self._runners.items():
+            if question.is_about(self._accesses[name].primary):
+                entry = self._handles(runner, question.key)
+                if entry and entry.uid == question.uid:
+                    yield runner
+
+    def _owners(self, question: Question) -> Iterator[tuple[Runner, Key]]:
+        """Those of ours that the object's marks name."""
+        entries = [entry for _, entry in self._cached(question)]
+        ours = [entry for entry in entries if entry.labels.get(MANAGED_LABEL) == self.project]
+        for owner in sorted({name for entry in ours for name in entry.owner_names() if name.count("/") == 2}):
+            controller, namespace, name = owner.split("/")
+            for runner in self._runners.values():
+                if controller in self._names(runner) and self._handles(runner, (namespace, name)):
+                    yield runner, (namespace, name)
+
+    def _names(self, runner: Runner) -> list[str]:
+        return [runner.name, *self._classes[runner.name].former_names]
+
+    def _name_of(self, controller: str, key: Key) -> Json:
+        kind = self._accesses[controller].primary
+        return _reference(kind, key) | {"controller": controller}
+
+    def _last_write(self, question: Question) -> tuple[str, Key, Json] | None:
+        """The controller, the object and the pass. The object's own passes do not count."""
+        found = [
+            (controller, key, last)
+            for (controller, key), last in self._history.writers_of(question.uid)
+            if not (key == question.key and question.is_about(self._accesses[controller].primary))
+        ]
+        return max(found, key=lambda each: each[2]["startedAt"] + each[2]["seconds"], default=None)
+
+    async def _tell_last_write(
+        self, question: Question, owners: list[tuple[str, Key]], may_get: MayGet
+    ) -> Json | None:
+        """A caller who may not read the writer is told only what happened to the object asked about."""
+        found = self._last_write(question)
+        if found is None:
+            return None
+        controller, key, last = found
+        writes = [write for write in last["writes"] if write["uid"] == question.uid]
+        is_allowed = await may_get(self._accesses[controller].primary, key)
+        is_named = is_allowed or (controller, key) in owners
+        return {
+            "at": last["startedAt"] + last["seconds"],
+            "by": self._name_of(controller, key) if is_named else None,
+            "writes": writes,
+            "pass": last if is_allowed else None,
+        }
+
+    def _under(self, runner: Runner, question: Question) -> Json:
+        key, state = question.key, runner.state_of(question.key)
+        past = self._history.of(runner.name, key, question.uid)
+        outcome, causes = read_unfinished(state.unfinished, question.uid)
+        upcoming = _next_pass(runner, key)
+        if outcome == "done" and not past["passes"]:
+            creation = f"{describe(self._accesses[runner.name].primary, key)} created"
+            if upcoming["trigger"] in ("start", creation) or not past["forgotten"]:
+                outcome, past["forgotten"] = "new", False
+        reads = [] if outcome == "new" else list(state.reads)
+        children = self._children(runner, question, reads)
+        redactor = self._redactor(runner, key, reads, children)
+        upcoming["trigger"] = cut(redactor.scrub(upcoming["trigger"]))
+        told = sorted((_read(each, redactor) for each in reads), key=_missing_first)
+        return past | {
+            "name": runner.name,
+            "outcome": outcome,
+            "causes": causes,
+            "children": [_reference(*child) for child in children],
+            "reads": told[:_MOST_READS],
+            "moreReads": len(told[_MOST_READS:]),
+            "next": upcoming,
+        }
+
+    def _children(self, runner: Runner, question: Question, reads: list[Read]) -> list[tuple[Kind, Key]]:
+        found: dict[tuple[Kind, Key], None] = {}
+        for kind in self._accesses[runner.name].owned:
+            for informer in self._cache.running(kind):
+                for name in self._names(runner):
+                    keys = informer.store.children_of("/".join((name, *question.key)))
+                    found.update(((informer.kind, key), None) for key in keys)
+        for store, namespace, query in reads:  # a co-owned object has no marks, but is read
+            if isinstance(query, str) and store.kind in self._accesses[runner.name].owned:
+                entry = store.get((namespace, query))
+                references = references_of(entry.load()) if entry and entry.body else []
+                if any(each["uid"] == question.uid for each in references):
+                    found[store.kind, (namespace, query)] = None
+        return list(found)
+
+    def _redactor(
+        self, runner: Runner, key: Key, reads: list[Read], children: list[tuple[Kind, Key]]
+    ) -> Redactor:
+        """A name or a selector that a pass asked for may have come out of a Secret."""
+        redactor = Redactor(*key)
+        redactor.inherited = runner.secrets
+        keys = [child for kind, child in children if kind == _SECRET]
+        for store, namespace, query in reads:
+            if store.kind == _SECRET and isinstance(query, str):
+                keys.append((namespace, query))
+            elif store.kind == _SECRET:
+                keys += [each for each, entry in store.items(namespace) if entry.body]
+        for secret in keys:
+            entry = self._cache.held(_SECRET, secret)
+            if entry:
+                redactor.learn(entry.load())
+        return redactor
+
+
+def _reference(kind: Kind, key: Key) -> Json:
+    return {"apiVersion": kind.api_version, "kind": kind.name, "namespace": key[0], "name": key[1]}
+
+
+def _read(read: Read, redactor: Redactor) -> Json:
+    """One object has a `name` and `exists`. A list has a `selector`. With neither, it asked for the kind."""
+    store, namespace, query = read
+    told = _reference(store.kind, (cut(redactor.scrub(namespace)), ""))
+    if isinstance(query, tuple):
+        return told | {"selector": cut(redactor.scrub(f"index term {query[1]}"))}
+    if not isinstance(query, str):
+        labels = "" if isinstance(query, Selector) else str(query.labels)
+        return told | {"selector": cut(redactor.scrub(",".join(filter(None, [str(query), labels]))))}
+    if query and store.get((namespace, query)):
+        # The name of an object is no secret, and to hide a part of it would give that part away.
+        return _reference(store.kind, (namespace, query)) | {"exists": True}
+    if query:
+        return told | {"name": cut(redactor.scrub(query), 253), "exists": False}
+    return told
+
+
+def _missing_first(read: Json) -> tuple[bool, str, str, str, str]:
+    return read.get("exists", True), read["kind"], read["namespace"], read["name"], read.get("selector", "")
+
+
+def _next_pass(runner: Runner, key: Key) -> Json:
+    """`at` is when it is due, or when the one that is running began."""
+    queue, item = runner.queue, runner.queue.peek(key)
+    if key in queue.held:
+        state, moment, trigger = "running", queue.held[key], ""
+    elif queue.is_paused(key):
+        return {"state": "blocked", "at": None, "trigger": item.trigger if item else ""}
+    elif item and item.due <= time.monotonic():
+        state, moment, trigger = "queued", item.due, item.trigger
+    elif item and item.due <= runner.next_resync:
+        state, moment, trigger = "scheduled", item.due, item.trigger
+    else:
+        state, moment, trigger = "idle", runner.next_resync, "resync"
+    # Rounded, so that two answers about one moment agree.
+    at = moment + round(time.time() - time.monotonic(), 1)
+    return {"state": state, "at": at if at < 1e11 else None, "trigger": trigger}
