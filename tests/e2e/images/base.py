@@ -25,7 +25,7 @@ MEMCACHED = Image("memcached", debian=("memcached",))
 MANAGER = Image(
     "manager",
     conda=(PYTHON,),
-    pip=(*_PROJECT["dependencies"], *_requirements("kinds")),
+    pip=(*_PROJECT["dependencies"], *_requirements("kinds"), *_requirements("otel")),
     wheel=True,
     config={"User": _DOCKERFILE["USER"], "Entrypoint": json.loads(_DOCKERFILE["ENTRYPOINT"])},
 )
