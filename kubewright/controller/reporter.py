@@ -41,6 +41,8 @@ class Reporter:
     async def report(self, obj: Any, as_stored: Callable[[], Any]) -> None:
         """`as_stored` gives the object again, without the changes that the pass has made to it."""
         record, outcome = self._record, self._record.outcome
+        if record.dry_run and any(problem.reason == "DryRun" for problem in record.problems):
+            return  # the real pass would go on, so whoever read this status would be misled
         self.announce()
         if not record.ended_in_hidden_conflict:
             try:

@@ -39,7 +39,8 @@ def apply_file(manifest: Json, old: Json | None) -> Json:
     else:
         result, _ = merge(old, to_json(wanted), _author(old, wanted))
         wanted = _nulls_in(wanted)
-    return dict(merge_patch(result, wanted))
+    applied: Json = merge_patch(result, wanted)
+    return applied
 
 
 def _as_applied(manifest: Json) -> Json:
@@ -49,8 +50,7 @@ def _as_applied(manifest: Json) -> Json:
     metadata = obj["metadata"]
     for field in _SET_BY_THE_SERVER:
         metadata.pop(field, None)
-    # Applying keeps the labels and annotations that others have set, even if the file has none left.
-    metadata["labels"] = metadata.get("labels") or {}
+    # kubectl always sends an annotation of its own, so others' stay even if the file has none left.
     metadata["annotations"] = {key: text for key, text in annotations_of(obj).items() if key != LAST_APPLIED}
     if (obj["apiVersion"], obj["kind"]) == ("v1", "Secret"):
         encode_string_data(obj)

@@ -74,8 +74,8 @@ class Ledger:
     """Holds the touched objects, and the Secret values that must not be shown."""
 
     def __init__(self) -> None:
-        self.notes: dict[str, None] = {}
-        """What a reader of the plan should know, each once."""
+        self.notes: dict[str, Ref | None] = {}
+        """What a reader of the plan should know, and the object that an author's words in it are about."""
         self.redactors: defaultdict[str, Redactor] = defaultdict(Redactor)
         """By namespace. With one for the cluster, a tenant's user name would garble everybody's diffs."""
         self.on_change: list[Callable[[Touched, Json | None], None]] = []
@@ -92,8 +92,8 @@ class Ledger:
     def of_kind(self, kind: Kind) -> dict[Key, Touched]:
         return self._touched[resource_of(kind)]
 
-    def note(self, text: str) -> None:
-        self.notes[text] = None
+    def note(self, text: str, about: Ref | None = None) -> None:
+        self.notes[text] = about
 
     def learn(self, obj: Json) -> None:
         if obj.get("kind") == "Secret":

@@ -161,7 +161,7 @@ class Overlay(OverlayReads):
         result = self.versions.copy_as(kind, result)
         if self.webhooks and not (old and _is_same(old, result)):
             for warning in await self.webhooks.validate(kind, result, old):
-                self.ledger.note(f"Warning for {target.ref}: {warning}")
+                self.ledger.note(f"Warning for {target.ref}: {warning}", target.ref)
         return self._store(kind, target, result)
 
     async def _ask_to_remove(self, kind: Kind, target: Touched, request: Request) -> None:

@@ -62,6 +62,7 @@ class Passes:
         self.endings: defaultdict[Key, Ending] = defaultdict(Ending)
         self.counts: Counter[Key] = Counter()
         self.start_record = PassRecord(("", ""), "on_start", Redactor(), dry_run=True)
+        self.standing_errors: list[str] = []
         self.on_child: Callable[[Ref], None] = lambda _: None
         """Told of each child that a pass declares."""
         self._ledger = ledger
@@ -136,12 +137,18 @@ class Passes:
             objects = wiring.controller.standing_objects()
             return [obj for obj in objects if is_wanted(metadata_of(obj).get("namespace", ""))]
 
-        await StandingObjects(wiring.cache, self.name, wiring.access, build).check()
+        standing = StandingObjects(wiring.cache, self.name, wiring.access, build)
+        await standing.check()
+        self.standing_errors = standing.errors
 
     async def close(self) -> None:
         with guarded():
             async with asyncio.timeout(CLOSE_SECONDS):
                 await self._wiring.controller.close()
+
+    def _is_live(self, key: Key) -> bool:
+        entries = [informer.store.get(key) for informer in self._sources.primary]
+        return any(entry and not entry.deleting for entry in entries)
 
     async def _start(self) -> None:
         if not self._is_started:
@@ -168,6 +175,8 @@ class Passes:
 
         self._ledger.redactors[key[0]].take_over(record.redactor)
         ending.problems, ending.later = list(record.problems), record.requested_delay
+        if not (record.ended or record.problems) and self._is_live(key):
+            ending.problems = [Outcome("waiting", "it is paused, or outside the manager's scope")]
         ending.effects += [effect for effect in record.effects if effect not in ending.effects]
         runs_again = _goes_on_at_once(record)
         if runs_again:

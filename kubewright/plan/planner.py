@@ -15,10 +15,11 @@ from kubewright.model.objects import key_of
 from kubewright.plan.applying import apply_file
 from kubewright.plan.client import DryRunClient
 from kubewright.plan.ledger import Ref, Touched
-from kubewright.plan.report import plan_of
+from kubewright.plan.report import PlanWriter
 from kubewright.plan.result import Plan
+from kubewright.plan.survey import Survey
 from kubewright.plan.versions import resource_of
-from kubewright.plan.world import Setting, World
+from kubewright.plan.world import Setup, World
 from kubewright.project.metrics import allow_redefinition
 from kubewright.project.registry import Project
 
@@ -58,13 +59,13 @@ async def make_plan(
 ) -> Plan:
     """Raises an InputError if the question itself is refused. A pass that fails is part of the plan."""
     allow_redefinition()  # a survey makes a second instance of each controller, and so of its metrics
-    setting = Setting(project, options, client, question.namespaces, await _user(client), on_pass)
-    async with World.opened(setting) as world, AsyncExitStack() as stack:
+    setup = Setup(project, options, client, question.namespaces, await _user(client), on_pass)
+    async with World.opened(setup) as world, AsyncExitStack() as stack:
         _check_lists(world)
         for controller in world.controllers:
             controller.on_child = world.include
-        survey = None if question.is_about_everything else _Survey(setting, world, stack)
-        await _ask(world, setting, question)
+        survey = None if question.is_about_everything else Survey(setup, world, stack)
+        await _ask(world, setup, question)
         hastened: set[Touched] = set()
         while True:
             await world.run_until_quiet()
@@ -72,9 +73,8 @@ async def make_plan(
                 continue
             if not await _hasten_deletions(world, hastened):
                 break
-        return await plan_of(
-            world, setting, is_about_everything=question.is_about_everything, only=question.only or ()
-        )
+        asked_about = None if question.is_about_everything else question.only or ()
+        return await PlanWriter(world, setup).write(asked_about)
 
 
 async def _user(client: DryRunClient) -> Json:
@@ -97,7 +97,7 @@ def _check_lists(world: World) -> None:
             )
 
 
-async def _ask(world: World, setting: Setting, question: Question) -> None:
+async def _ask(world: World, setup: Setup, question: Question) -> None:
     for manifest in question.apply:
         ref = Ref(manifest.kind, key_of(manifest.body))
         try:
@@ -118,7 +118,7 @@ async def _ask(world: World, setting: Setting, question: Question) -> None:
     if question.is_about_everything:
         world.include_all()
         for controller in world.controllers:
-            await controller.check_standing_objects(setting.covers)
+            await controller.check_standing_objects(setup.covers)
 
 
 def _refusal(world: World, what: str, ref: Ref, error: ApiError) -> InputError:
@@ -135,44 +135,3 @@ async def _hasten_deletions(world: World, hastened: set[Touched]) -> bool:
                 await controller.skip_finalize(touched.key)
     world.collector.give_up_waiting()
     return bool(waiting)
-
-
-class _Survey:
-    """Finds the objects that read what the plan changes, although it was not asked about them.
-
-    What an object reads shows only in a pass. So each gets one in a world of its own, whose writes are no
-    part of the plan. The plan's changes are then made there too, to see whom they wake.
-    """
-
-    def __init__(self, setting: Setting, world: World, stack: AsyncExitStack) -> None:
-        self._setting = setting
-        self._world = world
-        self._stack = stack
-        self._surveyed: World | None = None
-        self._untold: dict[Touched, None] = {}
-        world.ledger.on_change.append(lambda touched, _: self._untold.setdefault(touched))
-
-    async def wake_readers(self) -> bool:
-        """Returns whether there were any."""
-        if not self._untold:
-            return False
-        surveyed = self._surveyed = self._surveyed or await self._survey()
-        for controller in surveyed.controllers:
-            controller.due.clear()
-        for touched in self._untold:
-            twin = surveyed.ledger.find(*touched.ref) or Touched(*touched.ref, touched.stored, touched.stored)
-            planned = touched.planned and surveyed.overlay.versions.copy_as(twin.kind, touched.planned)
-            surveyed.ledger.enter(twin, planned)
-        self._untold.clear()
-        await surveyed.deliver_changes()
-        for controller, twin_controller in zip(self._world.controllers, surveyed.controllers, strict=True):
-            controller.due |= {key: None for key in twin_controller.due if key not in controller.counts}
-        return any(controller.due for controller in self._world.controllers)
-
-    async def _survey(self) -> World:
-        surveyed = await self._stack.enter_async_context(World.opened(self._setting))
-        surveyed.include_all()
-        for controller, twin in zip(self._world.controllers, surveyed.controllers, strict=True):
-            twin.due = {key: None for key in twin.due if key not in controller.counts}
-        await surveyed.run_round()
-        return surveyed

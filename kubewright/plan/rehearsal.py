@@ -12,7 +12,7 @@ from kubewright.client.errors import ApiError
 from kubewright.controller.diff import field_changes
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
-from kubewright.model.merge import merge_patch_between
+from kubewright.model.merge import merge_patch, merge_patch_between
 from kubewright.model.objects import key_of
 from kubewright.model.scalars import format_time, now
 from kubewright.plan.client import DryRunClient
@@ -82,6 +82,8 @@ class Rehearsal:
             return wanted
         patch = merge_patch_between(_content(stored), _content(wanted))
         reply = await self._client.patch(target.kind, target.key, patch, _options(strict))
+        if wanted["metadata"].get("managedFields") == stored["metadata"].get("managedFields"):
+            wanted = merge_patch(wanted, {"metadata": {"managedFields": None}})  # the reply knows better
         return _with_state_of(wanted, reply)
 
     async def _create(self, target: Touched, wanted: Json, strict: bool) -> Json:

@@ -70,7 +70,10 @@ class Plan:
     changes: list[PlannedChange] = field(default_factory=list)
     effects: list[PlannedEffect] = field(default_factory=list)
     waiting: list[Stop] = field(default_factory=list)
+    failing: list[Stop] = field(default_factory=list)
+    """Other objects, which the changes would break."""
     errors: list[Stop] = field(default_factory=list)
+    """Passes that failed, so that the plan may lack something."""
     skipped: list[Skipped] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -89,6 +92,7 @@ class Plan:
                 for effect in self.effects
             ],
             "waiting": [_stop(stop) for stop in self.waiting],
+            "failing": [_stop(stop) for stop in self.failing],
             "errors": [_stop(stop) for stop in self.errors],
             "skipped": [{"controller": each.controller, "advice": each.advice} for each in self.skipped],
             "notes": self.notes,

@@ -12,13 +12,18 @@ from kubewright.cache.cache import Cache
 from kubewright.client.errors import from_status
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
-from kubewright.model.objects import key_of
+from kubewright.model.objects import KindLike, key_of
+from kubewright.model.resource import Resource
 from kubewright.project.registry import Hook, Project
 
 
 def hooks_to_run(project: Project) -> list[Hook]:
-    hooks = [hook for each in project.registrations if each.model for hook in each.hooks]
-    return [hook for hook in hooks if hook.takes_every_object]
+    """Only the API server can say which objects the others get, since they have selectors."""
+    return [hook for hook in project.hooks if hook.takes_every_object and _is_modelled(hook.webhook.kind)]
+
+
+def _is_modelled(form: KindLike) -> bool:
+    return isinstance(form, type) and issubclass(form, Resource)
 
 
 class OwnWebhooks:

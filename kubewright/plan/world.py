@@ -13,6 +13,7 @@ from kubewright.codegen.webhooks import webhook_configurations
 from kubewright.controller.declarations import supports_dry_run
 from kubewright.manager.options import Options
 from kubewright.model.base import Json
+from kubewright.model.objects import Key
 from kubewright.plan.client import DryRunClient
 from kubewright.plan.collector import Collector
 from kubewright.plan.ledger import Ref, Touched, uid_of
@@ -26,7 +27,7 @@ log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
-class Setting:
+class Setup:
     """What all of one plan's worlds have in common."""
 
     project: Project
@@ -45,19 +46,20 @@ class Setting:
 class World:
     """A manager in small: the real cache and passes, with an `Overlay` for their API server."""
 
-    def __init__(self, setting: Setting, tasks: asyncio.TaskGroup) -> None:
-        project, options = setting.project, setting.options
+    def __init__(self, setup: Setup, tasks: asyncio.TaskGroup) -> None:
+        project, options = setup.project, setup.options
         selected = options.selected(project)
-        self._setting = setting
+        self._setup = setup
         self._pending = 0
-        self.overlay = Overlay(setting.client, Versions(project), setting.namespaces, _webhook_names(project))
+        self._included: set[tuple[object, Key]] = set()
+        self.overlay = Overlay(setup.client, Versions(project), setup.namespaces, _webhook_names(project))
         self.ledger = self.overlay.ledger
         whole = project.kinds_held_whole(selected, by_label=bool(options.label_selector))
         self.cache = Cache(self.overlay, tasks, project.name, whole=whole, namespaces=options.namespaces)
         if options.enable_webhooks:
-            self.overlay.webhooks = OwnWebhooks(project, self.cache, setting.user)
+            self.overlay.webhooks = OwnWebhooks(project, self.cache, setup.user)
         self.ledger.on_change.append(self._tell_the_cache)
-        self.collector = Collector(setting.client, self.overlay, is_cluster_wide=not setting.namespaces)
+        self.collector = Collector(setup.client, self.overlay, is_cluster_wide=not setup.namespaces)
         known = project.controllers
         self.controllers = [
             Passes(name, known[name], self.cache, self.ledger, options.label_selector, list(known))
@@ -68,10 +70,10 @@ class World:
 
     @classmethod
     @asynccontextmanager
-    async def opened(cls, setting: Setting) -> AsyncIterator["World"]:
+    async def opened(cls, setup: Setup) -> AsyncIterator["World"]:
         try:
             async with asyncio.TaskGroup() as tasks:
-                world = cls(setting, tasks)
+                world = cls(setup, tasks)
                 try:
                     for informer in world.cache.running():
                         await informer.attempted.wait()
@@ -100,13 +102,20 @@ class World:
 
     def include(self, ref: Ref) -> None:
         """Have each controller of the object's kind give it a pass, unless it has had one."""
+        self._included.add((resource_of(ref.kind), ref.key))
         for controller in self.controllers:
             if resource_of(controller.kind) == resource_of(ref.kind) and ref.key not in controller.counts:
                 controller.due[ref.key] = None
 
     def include_all(self) -> None:
         for controller in self.controllers:
-            controller.due |= {key: None for key in controller.objects() if self._setting.covers(key[0])}
+            for key in controller.objects():
+                if self._setup.covers(key[0]):
+                    self.include(Ref(controller.kind, key))
+
+    def is_included(self, ref: Ref) -> bool:
+        """False for an object that had a pass only because a change woke it."""
+        return (resource_of(ref.kind), ref.key) in self._included
 
     async def deliver_changes(self) -> None:
         """Let the authors' watch handlers run."""
@@ -130,7 +139,7 @@ class World:
 
     def _count_pass(self) -> None:
         self._pending -= 1
-        self._setting.on_pass(self._pending + sum(len(controller.due) for controller in self.controllers))
+        self._setup.on_pass(self._pending + sum(len(controller.due) for controller in self.controllers))
 
 
 def _webhook_names(project: Project) -> set[str]:

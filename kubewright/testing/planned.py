@@ -184,7 +184,9 @@ def _real_changes(
 
 def _is_set_by_others(obj: Json, steps: Path) -> bool:
     entries = [each for each in obj["metadata"].get("managedFields", ()) if covers(each["fieldsV1"], steps)]
-    return bool(entries) and not any(is_our_entry(each) or "subresource" in each for each in entries)
+    return bool(entries) and not any(
+        is_our_entry(each) or each.get("subresource") == "scale" for each in entries
+    )
 
 
 def _faults(

@@ -24,8 +24,8 @@ _STYLES = {
 }
 """The gravest first."""
 _SIGNS = {"delete": "-", "replace": "!", "adopt": ">", "update": "~", "create": "+"}
-_LONGEST_INLINE = 80
-_KINDS_IN_A_LINE = 6
+_LONGEST_INLINE = 40
+_KINDS_IN_A_LINE = 8
 
 
 def show_plan(console: Console, plan: Plan, namespaces: Sequence[str]) -> None:
@@ -65,13 +65,21 @@ def _summary(plan: Plan, namespaces: Sequence[str]) -> Iterator[Text]:
     restarts = sum(change.restarts_pods for change in plan.changes)
     if restarts:
         yield Text(f"  {_counted(restarts, 'change restarts', 'changes restart')} pods.", "bold")
-    failing, waiting = (len({stop.target for stop in stops}) for stops in (plan.errors, plan.waiting))
+    claims = sum(_loses_data(change) for change in plan.changes)
+    if claims:
+        yield Text(f"  {_counted(claims, 'claim loses its', 'claims lose their')} data.", "bold red")
+    failing = len({stop.target for stop in (*plan.failing, *plan.errors)})
+    waiting = len({stop.target for stop in plan.waiting})
     if failing:
         yield Text(f"  {_counted(failing, 'object')} would fail.", "bold red")
     if waiting:
         yield Text(f"  For {_counted(waiting, 'object')}, the plan ends at a wait.")
     if plan.skipped:
         yield Text(f"  {_counted(len(plan.skipped), 'controller is', 'controllers are')} skipped.", "bold")
+
+
+def _loses_data(change: PlannedChange) -> bool:
+    return change.target.kind.name == "PersistentVolumeClaim" and change.action in ("delete", "replace")
 
 
 def _word(action: str) -> str:
@@ -89,8 +97,8 @@ def _details(plan: Plan) -> Iterator[Text]:
         sections[effect.owner].append(_effect(effect))
     for stop in plan.waiting:
         sections[stop.target].append(_stop("The plan ends here", stop, "dim"))
-    for stop in plan.errors:
-        sections[stop.target].append(_stop("The pass fails", stop, "red"))
+    for stop in (*plan.failing, *plan.errors):
+        sections[stop.target].append(_stop("The pass would fail", stop, "red"))
     for owner, lines in sections.items():
         yield Text()
         yield Text(str(owner) if owner else "When the controllers start", "bold")
@@ -108,7 +116,7 @@ def _change(change: PlannedChange) -> Iterator[Text]:
     )
     if change.restarts_pods:
         line.append("  (restarts pods)", "bold")
-    if kind.name == "PersistentVolumeClaim" and change.action in ("delete", "replace"):
+    if _loses_data(change):
         line.append("  (loses its data)", "bold")
     yield line
     for each in change.diff:
@@ -144,7 +152,7 @@ def _inline(value: Any) -> str | None:
             else json.dumps(value, ensure_ascii=False)
         )
     text = json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= _LONGEST_INLINE // 2 else None
+    return text if len(text) <= _LONGEST_INLINE else None
 
 
 def _lines(value: Any) -> list[str]:

@@ -14,7 +14,7 @@ from kubewright.controller.executor import Executor
 from kubewright.controller.marks import Owner
 from kubewright.controller.record import PassRecord
 from kubewright.controller.writes import Apply
-from kubewright.guard import guarded
+from kubewright.guard import describe_error, guarded
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
 from kubewright.model.merge import merge_patch
@@ -38,16 +38,20 @@ class StandingObjects:
         self._claim = Claim(Way.STANDING, Owner(controller, "", "", ""))
         self._objects: list[tuple[Kind, Json]] | None = None
         self._failed_checks = 0
+        self.errors: list[str] = []
+        """Those of the last check."""
 
     async def check(self) -> None:
         """Make or repair each object."""
         executor = Executor(self._cache, PassRecord(("", ""), "standing objects", Redactor()))
+        self.errors = []
         try:
             if self._objects is None:
                 with guarded():
                     self._objects = [self._wire_form(obj) for obj in self._build()]
             in_place = [await self._ensure(executor, kind, body) for kind, body in self._objects]
-        except Exception:
+        except Exception as error:
+            self.errors.append(describe_error(error))
             log.exception("standing objects failed", controller=self._claim.owner.controller)
             in_place = [False]
         if all(in_place):
@@ -83,5 +87,6 @@ class StandingObjects:
                 await takeover.apply_over_leftovers(executor, write, live, damper=None)
         except ApiError as error:
             log.warning("standing object not written", object=describe(kind, key), error=str(error))
+            self.errors.append(f"{describe(kind, key)}: {error}")
             return False
         return True
