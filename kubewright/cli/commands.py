@@ -15,6 +15,7 @@ from rich.table import Table
 from kubewright.cli import editing
 from kubewright.cli.editing import ProjectFolder
 from kubewright.cli.undeploy import undeploy as remove
+from kubewright.cli.why import command as why
 from kubewright.client.config import load_config
 from kubewright.model.base import Json
 from kubewright.model.errors import InputError
@@ -29,6 +30,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(editing.app)
+app.add_typer(why.app)
 
 
 def _show_version(asked: bool) -> None:

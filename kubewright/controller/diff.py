@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 
 from kubewright.cache.origin import WRITTEN_ON
 from kubewright.controller.children.fields import Item, Path, are_named, show
-from kubewright.controller.marks import APPLIED, annotations_of
-from kubewright.controller.primary import is_note
+from kubewright.controller.marks import APPLIED, annotations_of, is_note
 from kubewright.model.base import Json
 from kubewright.model.merge import MISSING
 

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
-from kubewright.controller.marks import annotations_of
-from kubewright.controller.primary import Primary, note_key
+from kubewright.controller.marks import annotations_of, note_key
+from kubewright.controller.primary import Primary
 from kubewright.model.base import Json
 from kubewright.model.resource import Resource
 from kubewright.model.selector import Selector

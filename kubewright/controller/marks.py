@@ -14,6 +14,8 @@ ADOPTED = "kubewright.io/adopted"
 MARK_ANNOTATIONS = (APPLIED, KEEP, OWNERS_ANNOTATION, ADOPTED, WRITTEN_ON)
 AGAIN = "+"
 """Ends the part in a child's mark if the pass had entered that part before, or was within another."""
+_NOTES = ".kubewright.io/"
+_TOPICS = tuple(topic + _NOTES for topic in ("uid", "children", "finalizer"))
 
 
 class Keep(StrEnum):
@@ -54,6 +56,15 @@ class Owner(NamedTuple):
 
     def __str__(self) -> str:
         return "/".join(self)
+
+
+def note_key(topic: str, controller: str) -> str:
+    """The annotation in which a controller keeps a note on an object that it reconciles."""
+    return f"{topic}{_NOTES}{controller}"
+
+
+def is_note(annotation: str) -> bool:
+    return annotation.startswith(_TOPICS)
 
 
 def annotations_of(obj: Json) -> dict[str, str]:

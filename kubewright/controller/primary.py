@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from kubewright.client.errors import Conflict, NotFound, is_absent
 from kubewright.controller.executor import Executor
-from kubewright.controller.marks import annotations_of
+from kubewright.controller.marks import annotations_of, is_note
 from kubewright.controller.outcome import Superseded
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
@@ -12,17 +12,6 @@ from kubewright.model.merge import merge_patch
 from kubewright.model.objects import key_of
 
 ATTEMPTS = 5
-_NOTES = ".kubewright.io/"
-_TOPICS = tuple(topic + _NOTES for topic in ("uid", "children", "finalizer"))
-
-
-def note_key(topic: str, controller: str) -> str:
-    """The annotation in which a controller keeps a note on an object that it reconciles."""
-    return f"{topic}{_NOTES}{controller}"
-
-
-def is_note(annotation: str) -> bool:
-    return annotation.startswith(_TOPICS)
 
 
 def without_notes(obj: Json) -> Json:

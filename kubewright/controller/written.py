@@ -1,6 +1,7 @@
 """What a write changed, by the paths of its fields. It never holds a value."""
 
 from kubewright.controller.children.fields import Path, show
+from kubewright.controller.diff import field_changes
 from kubewright.controller.record import Written
 from kubewright.controller.writes import IF_ABSENT, Apply, Create, Delete, Evict, Patch, UpdateStatus, Write
 from kubewright.model.base import Json
@@ -23,8 +24,6 @@ def what_was_written(write: Write, before: Json | None, reply: Json) -> Written:
 
 
 def _paths_changed(write: Write, before: Json, after: Json) -> list[str]:
-    from kubewright.controller.diff import field_changes
-
     if isinstance(write, UpdateStatus):
         before, after = ({"metadata": {}, "status": side.get("status") or {}} for side in (before, after))
     # Otherwise a difference in the status is somebody else's doing.

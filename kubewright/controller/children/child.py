@@ -15,9 +15,9 @@ from kubewright.controller.marks import (
     Keep,
     Owner,
     format_owners,
+    is_note,
     references_except,
 )
-from kubewright.controller.primary import is_note
 from kubewright.model.base import Json
 from kubewright.model.kinds import BUILT_IN_GROUPS, Kind
 from kubewright.model.objects import Key, describe, key_of

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from datetime import datetime
 
 from kubewright.controller.children.child import Child
+from kubewright.controller.marks import note_key
 from kubewright.controller.outcome import Waiting
-from kubewright.controller.primary import Primary, note_key
+from kubewright.controller.primary import Primary
 from kubewright.model.scalars import now
 
 _UID = "uid"
