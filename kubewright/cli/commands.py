@@ -164,6 +164,7 @@ def plan(
         str | None, typer.Option("--namespace", "-n", help="Default: the context's.")
     ] = None,
     all_namespaces: Annotated[bool, typer.Option("--all-namespaces", "-A", help="Plan them all.")] = False,
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Show each new object in full.")] = False,
     output: Annotated[Form, typer.Option("--output", "-o")] = Form.TEXT,
     kubeconfig: Annotated[str | None, typer.Option(help="Default: $KUBECONFIG, or ~/.kube/config.")] = None,
     context: Annotated[str, typer.Option(help="The kubeconfig's context; default: its current one.")] = "",
@@ -182,6 +183,7 @@ def plan(
         namespace=namespace,
         all_namespaces=all_namespaces,
         as_json=output is Form.JSON,
+        verbose=verbose,
         project=project,
         kubeconfig=kubeconfig,
         context=context,

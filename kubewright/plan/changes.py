@@ -5,7 +5,7 @@ from typing import Any
 
 from kubewright.cache.entry import MANAGED_LABEL
 from kubewright.controller.diff import FieldChange, field_changes
-from kubewright.controller.marks import MARK_ANNOTATIONS, Keep, lifetime_of, owners_of, references_of
+from kubewright.controller.marks import MARK_ANNOTATIONS, Keep, is_note, lifetime_of, owners_of, references_of
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
 from kubewright.model.merge import MISSING
@@ -23,7 +23,7 @@ def change_of(touched: Touched, scrub: Scrub) -> PlannedChange | None:
     """None if nothing that people see would change, as when only a status or a digest would."""
     before, after = touched.stored, touched.planned
     action = _action(touched)
-    if action is None or (touched.was_collected and before and _is_by_product(before)):
+    if action is None or (touched.was_collected and before and is_by_product(before)):
         return None
     fields: list[FieldChange] = []
     if before and after and action != "delete":
@@ -38,6 +38,7 @@ def change_of(touched: Touched, scrub: Scrub) -> PlannedChange | None:
         None if touched.was_asked_for else touched.cause,
         [_shown(touched.kind, each, scrub) for each in fields],
         _restarts_pods(touched, action, fields),
+        _as_new(touched.kind, after, scrub) if after and action == "create" else None,
         after["metadata"].get("generateName", "") if after and action == "create" else "",
     )
 
@@ -55,7 +56,7 @@ def _action(touched: Touched) -> Action | None:
     return "adopt" if new_owners and not (is_joined or touched.was_asked_for) else "update"
 
 
-def _is_by_product(obj: Json) -> bool:
+def is_by_product(obj: Json) -> bool:
     """Whether Kubernetes made it for a workload or a Service, so that it says nothing new by going too."""
     return obj["kind"] in _BY_PRODUCTS and any(
         each["kind"] in _KEEPERS_OF_PODS for each in references_of(obj)
@@ -85,12 +86,38 @@ def _restarts_pods(touched: Touched, action: Action, fields: list[FieldChange]) 
 
 
 def _shown(kind: Kind, change: FieldChange, scrub: Scrub) -> FieldDiff:
-    is_secret = (kind.group, kind.name) == ("", "Secret") and change.steps[0] in ("data", "stringData")
-    mask = "[redacted]" if is_secret else "[binary]" if change.steps[0] == "binaryData" else None
+    mask = _mask(kind, change.steps[0])
     sides = [
         side if side is MISSING else mask or _scrubbed(side, scrub) for side in (change.before, change.after)
     ]
     return FieldDiff(change.path, *sides)
+
+
+def _as_new(kind: Kind, obj: Json, scrub: Scrub) -> Json:
+    """Without the status, our marks, and the metadata that the server sets."""
+    metadata = {"name": obj["metadata"]["name"]}
+    for field in ("labels", "annotations"):
+        entries = obj["metadata"].get(field, {})
+        own = {
+            key: text
+            for key, text in entries.items()
+            if f"metadata.{field}.{key}" not in _MARKS and not is_note(key)
+        }
+        if own:
+            metadata[field] = _scrubbed(own, scrub)
+    shown = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata}
+    for field, value in obj.items():
+        mask = _mask(kind, field)
+        if field != "status" and field not in shown:
+            shown[field] = dict.fromkeys(value, mask) if mask else _scrubbed(value, scrub)
+    return shown
+
+
+def _mask(kind: Kind, field: object) -> str | None:
+    """What stands for each value under a top-level field, if they are not to be shown."""
+    if (kind.group, kind.name) == ("", "Secret") and field in ("data", "stringData"):
+        return "[redacted]"
+    return "[binary]" if field == "binaryData" else None
 
 
 def _scrubbed(value: Any, scrub: Scrub) -> Any:

@@ -55,7 +55,7 @@ class PlanWriter:
 
     async def _learn_all_secrets(self) -> None:
         """A value that a diff takes away may come from a Secret that no pass reads any longer."""
-        for namespace in {each.key[0] for each in self._ledger if each.stored and each.planned} - {""}:
+        for namespace in {each.key[0] for each in self._ledger if each.planned} - {""}:
             with suppress(ApiError):  # then the reader can see no more here than in the objects themselves
                 for secret in await self._setup.client.list_all(_SECRET, namespace):
                     self._ledger.learn(secret)

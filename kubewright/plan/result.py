@@ -29,6 +29,8 @@ class PlannedChange:
     """The object whose pass, or whose deletion, causes it."""
     diff: list[FieldDiff]
     restarts_pods: bool
+    new_object: Json | None = None
+    """What would be created."""
     generate_name: str = ""
     """If the server is to choose the name, how that begins. The name in `target` is then an example."""
 
@@ -84,9 +86,9 @@ class Plan:
             return 2
         return int(bool(self.changes) or any(effect.is_change for effect in self.effects))
 
-    def to_json(self) -> Json:
+    def to_json(self, *, with_new_objects: bool = False) -> Json:
         return {
-            "changes": [_change(change) for change in self.changes],
+            "changes": [_change(change, with_new_objects) for change in self.changes],
             "effects": [
                 {"action": effect.action, "what": effect.what, **_owner(effect.owner)}
                 for effect in self.effects
@@ -119,17 +121,19 @@ def _stop(stop: Stop) -> Json:
     return {**_names(stop.target), "controller": stop.controller, "message": stop.message}
 
 
-def _change(change: PlannedChange) -> Json:
+def _change(change: PlannedChange, with_new_object: bool) -> Json:
     result = {
         "action": change.action,
         **_names(change.target),
         **_owner(change.owner),
-        "paths": [each.path for each in change.diff],
+        "paths": list(dict.fromkeys(each.path for each in change.diff)),
         "restartsPods": change.restarts_pods,
         "diff": [
             {key: value for key, value in vars(each).items() if value is not MISSING} for each in change.diff
         ],
     }
+    if with_new_object and change.new_object:
+        result["object"] = change.new_object
     if change.generate_name:
         result["generateName"] = change.generate_name
     return result

@@ -16,11 +16,12 @@ from kubewright.model.base import Json
 from kubewright.model.merge import merge_patch
 from kubewright.model.objects import key_of
 from kubewright.plan.applying import apply_file
-from kubewright.plan.changes import change_of
+from kubewright.plan.changes import change_of, is_by_product
 from kubewright.plan.client import DryRunClient
 from kubewright.plan.ledger import Ref, Touched
 from kubewright.plan.planner import Manifest, Question, make_plan
 from kubewright.plan.result import Plan, PlannedChange
+from kubewright.testing.proxy import Request
 
 if TYPE_CHECKING:
     from kubewright.testing.harness import RunningManager
@@ -88,10 +89,7 @@ class PlanCheck:
 
         def came_true() -> bool:
             manager.settle(timeout)
-            written = {
-                (each.resource, each.namespace, each.name) for each in manager.proxy.writes[first_write:]
-            }
-            real = _real_changes(before, self._state(planned), ref, written)
+            real = _real_changes(before, self._state(planned), ref, manager.proxy.writes[first_write:])
             faults = list(_faults(planned, real, later))
             assert not faults, "\n".join(faults)
             return True
@@ -160,19 +158,28 @@ def _with_nulls_of(edit: Json, manifest: Json) -> Json:
 
 
 def _real_changes(
-    before: State, after: State, edited: Ref, written: set[tuple[str, str, str]]
+    before: State, after: State, edited: Ref, writes: list[Request]
 ) -> dict[Ref, PlannedChange]:
     """What the manager, the test and the garbage collector have changed. Others' fields do not count."""
     changes = {}
     for ref in before | after:
         old, new = before.get(ref), after.get(ref)
-        is_written = any((ref.kind.plural, ref.key[0], name) in written for name in (ref.key[1], ""))
-        has_gone = old and not (new and "deletionTimestamp" not in new["metadata"])
-        if not (is_written or has_gone or ref == edited):
-            continue
-        touched = Touched(
-            *ref, old, new, was_asked_for=ref == edited, was_collected=not is_written and ref != edited
+        place = ref.kind.plural, ref.key[0]
+        own = [
+            each
+            for each in writes
+            if (each.resource, each.namespace) == place and each.name in (ref.key[1], "")
+        ]
+        was_removed = ref == edited or any(
+            each.verb == "delete" or each.subresource == "eviction" for each in own
         )
+        touched = Touched(*ref, old, new, was_asked_for=ref == edited)
+        is_gone = old is not None and (new is None or touched.is_new or touched.is_leaving)
+        touched.was_collected = is_gone and not was_removed
+        if not (own or is_gone or ref == edited):
+            continue
+        if old and touched.is_new and is_by_product(old):
+            new = touched.planned = None  # it is its workload that has made the next one
         change = change_of(touched, scrub=str)
         if change and old and new and ref != edited:
             theirs = {each.path for each in field_changes(old, new) if _is_set_by_others(new, each.steps)}

@@ -37,9 +37,9 @@ def run_plan(request: PlanRequest) -> int:
         with contextlib.redirect_stdout(sys.stderr):  # an author's print must not end up in the JSON
             plan, namespaces = asyncio.run(_plan(request))
         if request.as_json:
-            print(json.dumps(plan.to_json(), indent=2))
+            print(json.dumps(plan.to_json(with_new_objects=request.verbose), indent=2))
         else:
-            show_plan(Console(highlight=False, soft_wrap=True), plan, namespaces)
+            show_plan(Console(highlight=False, soft_wrap=True), plan, namespaces, verbose=request.verbose)
     except (InputError, ApiError) as error:
         print(error, file=sys.stderr)
         return _ERROR

@@ -28,8 +28,8 @@ _LONGEST_INLINE = 40
 _KINDS_IN_A_LINE = 8
 
 
-def show_plan(console: Console, plan: Plan, namespaces: Sequence[str]) -> None:
-    lines = [*_summary(plan, namespaces), *_details(plan), *_footnotes(plan)]
+def show_plan(console: Console, plan: Plan, namespaces: Sequence[str], *, verbose: bool) -> None:
+    lines = [*_summary(plan, namespaces), *_details(plan, verbose), *_footnotes(plan)]
     for line in lines:
         line.plain = _printable(line.plain, console.encoding)
     console.print(Text("\n").join(lines))
@@ -87,12 +87,15 @@ def _word(action: str) -> str:
     return action.upper() if action in ("delete", "replace") else action
 
 
-def _details(plan: Plan) -> Iterator[Text]:
+def _details(plan: Plan, verbose: bool) -> Iterator[Text]:
     sections: defaultdict[Ref | None, list[Text]] = defaultdict(list)
     order = list(_STYLES)
     own_first = sorted(plan.changes, key=lambda each: (each.owner is not None, order.index(each.action)))
     for change in own_first:
-        sections[change.owner or change.target] += _change(change)
+        section = sections[change.owner or change.target]
+        section += _change(change)
+        if verbose and change.new_object:
+            section += [Text(f"      {line}", "dim") for line in _lines(change.new_object)]
     for effect in plan.effects:
         sections[effect.owner].append(_effect(effect))
     for stop in plan.waiting:

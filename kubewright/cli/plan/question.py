@@ -33,6 +33,7 @@ class PlanRequest:
     namespace: str | None
     all_namespaces: bool
     as_json: bool
+    verbose: bool
     project: Path | None
     kubeconfig: str | None
     context: str

@@ -65,6 +65,9 @@ def test_an_edit_a_deletion_and_a_settled_cluster(kube, manager, plan, tmp_path)
     expected |= {"owner": "Memcached/cache", "paths": ["spec.replicas"], "restartsPods": False}
     assert status == 1 and expected.items() <= scaled.items()
 
+    _, text, _ = plan("-f", "-", "-v", stdin=manifest("new", cacheSize=123))
+    assert "+ create ConfigMap new-config-data" in text and "CACHESIZE=123" in text
+
     status, text, _ = plan("--delete", "memcacheds", "cache")
     assert status == 1 and "- DELETE StatefulSet cache" in text and "\x1b" not in text
     assert kube.get(MEMCACHED, "cache")["spec"]["replicas"] == 1
