@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from kubewright.client.errors import Conflict, NotFound, is_absent
 from kubewright.controller.executor import Executor
-from kubewright.controller.marks import annotations_of, is_note
+from kubewright.controller.marks import annotations_of, is_note, note_key
 from kubewright.controller.outcome import Superseded
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
