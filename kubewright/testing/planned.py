@@ -67,7 +67,7 @@ class PlanCheck:
     ) -> Plan:
         __tracebackhide__ = True
         manager, ref = self._manager, self._ref(obj)
-        self._assert_empty("before the change", timeout)
+        self._assert_empty("before the change", timeout, may_fail=True)  # the change may be the cure
         stored = self._kube.find(ref.kind, ref.key[1])
         manifest = self._placed(obj) if edit is None else merge_patch(stored or self._placed(obj), edit)
         if edit is not None:  # as in a file, where a null removes the field whoever has set it
@@ -95,17 +95,19 @@ class PlanCheck:
             return True
 
         eventually(came_true, timeout, "the real writes are the planned ones")
-        self._assert_empty("after the change", timeout)
+        self._assert_empty("after the change", timeout, may_fail=bool(plan.failing))
         came_true()
         return plan
 
-    def _assert_empty(self, when: str, timeout: float) -> None:
+    def _assert_empty(self, when: str, timeout: float, *, may_fail: bool) -> None:
         """The cluster's own controllers may still be at work, and so give the manager more to do."""
         __tracebackhide__ = True
 
         def is_empty() -> bool:
             self._manager.settle(timeout)
             plan = self.plan()
+            if may_fail:
+                plan.errors.clear()
             assert plan.exit_status == 0, f"it has {plan.to_json()}"
             return True
 
