@@ -23,6 +23,10 @@ SHARE := \
 	tests/framework/faults/test_life_cycle_sweep.py \
 	tests/framework/faults/test_planted_bugs.py \
 	tests/framework/faults/test_reconciles.py \
+	tests/framework/plan/test_plan.py \
+	tests/framework/plan/test_merging.py \
+	tests/framework/plan/test_command.py::test_an_edit_a_deletion_and_a_settled_cluster \
+	tests/framework/traces \
 	tests/framework/connecting \
 	tests/framework/test_imports.py \
 	tests/framework/test_recipes.py \

@@ -147,6 +147,9 @@ def test_todays_manager_takes_over_from_the_release(release, project, tmp_path, 
         manager = RunningManager(
             cluster, lambda _: project, enable_webhooks=True, webhook_port=cluster.webhook_port
         )
+        plan = manager.plan()
+        assert (plan["errors"], plan["skipped"], plan["effects"]) == ([], [], []) and plan["objects"] > 20
+        assert [each for each in plan["changes"] if each["action"] != "update" or each["restartsPods"]] == []
         forget_readiness(everything(kube, own_kinds), kube)
         kinds = [*manager.kinds(), CLAIM]
         before = what_must_be_kept(everything(kube, kinds))

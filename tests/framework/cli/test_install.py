@@ -78,5 +78,5 @@ def test_from_nothing_to_a_tested_operator(source, python, url_of, tmp_path):
     folder.register()
     folder.ok("sync")
     assert "cache-sample" in folder.ok("dev", "--once")
-    assert "7 passed" in folder.ok("-q", module="pytest")
+    assert "8 passed" in folder.ok("-q", module="pytest")
     folder.ok("wheel", "--no-deps", "--wheel-dir", "build/wheels", ".", module="pip")

@@ -104,7 +104,7 @@ def test_a_port_with_two_versions_names_what_is_left_to_write(empty):
         {},
     ]
     empty.lint()
-    assert "1 passed, 8 skipped" in empty.ok("tests/batch", module="pytest")
+    assert "1 passed, 9 skipped" in empty.ok("tests/batch", module="pytest")
 
     mark = "# To be written by hand: spec.schedule"
     text = empty.read(conversion).replace(
