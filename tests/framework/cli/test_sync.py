@@ -21,7 +21,7 @@ def test_every_sort_of_entry_gets_code_that_passes_its_checks(shop):
     shop.ok("sync")
     assert shop.ok("sync") == "Everything matches PROJECT.\n"
     shop.lint()
-    assert "14 passed" in shop.ok("-q", module="pytest")
+    assert "16 passed" in shop.ok("-q", module="pytest")
 
     hooks = {h["name"]: h for each in shop.objects("config/webhook/manifests.yaml") for h in each["webhooks"]}
     spared = hooks["vpod-v1.kb.io"]["namespaceSelector"]["matchExpressions"][0]

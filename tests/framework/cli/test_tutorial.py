@@ -5,7 +5,9 @@ from tests.support import ROOT
 
 def test_the_tutorial(empty, tmp_path):
     assert follow_tutorial(ROOT, empty) == ["7", "1"]
-    commands = check_sessions(ROOT / "docs/tutorial.md", empty, tmp_path / "state", r"^Greeting +morning +Ready")
+    commands = check_sessions(
+        ROOT / "docs/tutorial.md", empty, tmp_path / "state", r"^Greeting +morning +Ready"
+    )
     assert "plan -f" in commands[0] and "why" in commands[-1]
 
 

@@ -42,14 +42,19 @@ def check_sessions(page, folder, state, settled):
 
     A line `...` stands for any others. `settled` is the line by which `dev` says that it is time to start.
     """
-    env = ENV | {"KUBECONFIG": str(state / "kubeconfig"), "PATH": f"{Path(sys.executable).parent}:{ENV['PATH']}"}
+    env = ENV | {
+        "KUBECONFIG": str(state / "kubeconfig"),
+        "PATH": f"{Path(sys.executable).parent}:{ENV['PATH']}",
+    }
 
     def prints(command, shown):
-        done = subprocess.run(["bash", "-c", command], cwd=folder.path, env=env, capture_output=True, text=True)
-        pieces = _without_times(shown).split("...\n")
-        assert not done.stderr and re.match(".*".join(map(re.escape, pieces)), _without_times(done.stdout), re.DOTALL), (
-            done.stdout + done.stderr
+        done = subprocess.run(
+            ["bash", "-c", command], cwd=folder.path, env=env, capture_output=True, text=True
         )
+        pieces = _without_times(shown).split("...\n")
+        assert not done.stderr and re.match(
+            ".*".join(map(re.escape, pieces)), _without_times(done.stdout), re.DOTALL
+        ), done.stdout + done.stderr
         return True
 
     sessions = "".join(text for language, text in blocks(page) if language == "console")
