@@ -7,15 +7,16 @@ from contextlib import suppress
 from kubewright.cache.entry import MANAGED_LABEL
 from kubewright.cli.why.health import Health, health_of
 from kubewright.cli.why.managers import Managers, Refused, Replies
-from kubewright.cli.why.objects import Objects, projects_of, reference_to, uid_of, warnings_about
+from kubewright.cli.why.objects import Objects, marks_on, reference_to, uid_of, warnings_about
 from kubewright.client.api import POD
 from kubewright.client.errors import ApiError
-from kubewright.controller.marks import controller_of, owners_of, references_of
+from kubewright.controller.marks import controller_of, references_of
 from kubewright.model.base import Json
 from kubewright.model.kinds import BUILT_IN_GROUPS, Kind
 from kubewright.model.objects import key_of, kind_of
 
 _WITH_PODS = ("deployments.apps", "statefulsets.apps", "replicasets.apps", "daemonsets.apps", "jobs.batch")
+_MADE_BY_WORKLOADS = ("Pod", "ReplicaSet", "ControllerRevision")
 _NEVER_CHILDREN = ("events", "events.events.k8s.io", "componentstatuses")
 _SEARCH_SECONDS = 10
 _OPERATORS = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "DoesNotExist": "!{}"}
@@ -41,8 +42,11 @@ class Tree:
         """`replies` are about `obj`. `above` holds the uids on the way down to it."""
         controllers = [each for answer in replies.answers for each in answer["controllers"]]
         references = [child for each in controllers for child in each["children"]]
-        is_reconciled = not _is_built_in(obj) or obj["kind"] == "CronJob" or _has_our_status(obj)
-        if replies.silent_controllers or (is_reconciled and not controllers):
+        # Any kind can have a controller, but a search below each built-in child would seldom find anything.
+        may_have_children = (
+            not _is_built_in(obj) or obj["kind"] == "CronJob" or not (above or replies.answers)
+        )
+        if replies.silent_controllers or (may_have_children and not controllers):
             references += await self._search(obj)
         unique = {
             (each["kind"], each["namespace"], each["name"], kind_of(each).group): each for each in references
@@ -92,6 +96,8 @@ class Tree:
         for place in places - self._searches.keys():
             self._searches[place] = asyncio.create_task(self._everything_in(place))
         found = [each for place in places for each in await self._searches[place]]
+        if self._objects.kind(obj).resource in _WITH_PODS:
+            found = [each for each in found if each["kind"] not in _MADE_BY_WORKLOADS]
         return [reference_to(each) for each in found if uid and uid in _owner_uids(each)]
 
     async def _everything_in(self, namespace: str) -> list[Json]:
@@ -130,12 +136,8 @@ def _is_built_in(obj: Json) -> bool:
     return BUILT_IN_GROUPS.get(obj["kind"]) == kind_of(obj).group
 
 
-def _has_our_status(obj: Json) -> bool:
-    return bool(projects_of([{"metadata": {"managedFields": obj["metadata"].get("managedFields")}}]))
-
-
 def _owner_uids(obj: Json) -> set[str]:
-    return {each["uid"] for each in references_of(obj)} | {owner.uid for owner in owners_of(obj)}
+    return {each["uid"] for each in references_of(obj)} | {owner.uid for owner in marks_on(obj)}
 
 
 def _is_run_by(pod: Json, workload: Json) -> bool:

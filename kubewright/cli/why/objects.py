@@ -5,9 +5,11 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from kubewright.cache.entry import MANAGED_LABEL
+from kubewright.cache.origin import origin_of
 from kubewright.client.client import FIELD_MANAGER, Client
 from kubewright.client.discovery import Served, preferred
 from kubewright.client.errors import ApiError
+from kubewright.controller.marks import Owner, owners_of
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
 from kubewright.model.objects import Key, key_of, kind_of
@@ -72,6 +74,12 @@ def uid_of(obj: Json) -> str:
 def reference_to(obj: Json) -> Json:
     namespace, name = key_of(obj)
     return {"apiVersion": obj["apiVersion"], "kind": obj["kind"], "namespace": namespace, "name": name}
+
+
+def marks_on(obj: Json) -> list[Owner]:
+    """Those that were written on it. A ReplicaSet, for one, has a copy of its Deployment's."""
+    marks = owners_of(obj)
+    return [] if not marks or origin_of(obj).is_copy else marks
 
 
 def projects_of(objects: Iterable[Json]) -> set[str]:

@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 from kubewright.cli.why.children import Tree, with_children, with_replies
 from kubewright.cli.why.health import conditions_of, health_of
 from kubewright.cli.why.managers import Managers, Replies
-from kubewright.cli.why.objects import Objects, projects_of, reference_to, uid_of, warnings_about
+from kubewright.cli.why.objects import Objects, marks_on, projects_of, reference_to, uid_of, warnings_about
 from kubewright.client.client import FIELD_MANAGER
 from kubewright.client.errors import ApiError
-from kubewright.controller.marks import controller_uid, owners_of, references_of
+from kubewright.controller.marks import controller_uid, references_of
 from kubewright.model.base import Json
 from kubewright.model.objects import key_of
 
@@ -92,7 +92,7 @@ class Reporter:
             namespace = key_of(obj)[0] if self._objects.kind(each).namespaced else ""
             owners.append(_owner(each["apiVersion"], each["kind"], namespace, each["name"], each["uid"]))
         by_uid = {owner["uid"]: owner for owner in owners}
-        for mark in owners_of(obj):
+        for mark in marks_on(obj):
             owner = by_uid.get(mark.uid)
             if owner is None:
                 owner = _owner("", "", mark.namespace, mark.name, mark.uid)
@@ -166,7 +166,7 @@ def _last_write(obj: Json, replies: Replies) -> Json | None:
         return {"object": reference_to(obj)} | last | told
     entries = obj["metadata"].get("managedFields") or ()
     times = [each["time"] for each in entries if each.get("manager") == FIELD_MANAGER and "time" in each]
-    if not (times and (owners_of(obj) or references_of(obj))):
+    if not (times and (marks_on(obj) or references_of(obj))):
         return None
     return {"object": reference_to(obj), "at": max(times), "by": None, "writes": [], "pass": None}
 
