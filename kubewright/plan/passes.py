@@ -30,6 +30,7 @@ from kubewright.text.redaction import LOG_SCOPE, Redactor
 MOST_PASSES = 50
 _SOON = 1
 """A pass that asks to run again within this many seconds is not waiting for time to pass."""
+_MOST_STEPS = 10
 
 
 @dataclass
@@ -73,6 +74,7 @@ class Passes:
         )
         self._states: defaultdict[Key, KeyState] = defaultdict(KeyState)
         self._is_started = False
+        self._main_task = asyncio.current_task()
 
     @property
     def kind(self) -> Kind:
@@ -105,17 +107,20 @@ class Passes:
         keys, self.due = sorted(self.due), {}
         if keys:
             await self._start()
-        remaining = iter(keys)
+        workers = asyncio.Semaphore(max(int(self._wiring.controller.workers), 1))
 
-        async def work() -> None:
-            for key in remaining:
-                self.due.pop(key, None)
+        async def work(key: Key) -> None:
+            try:
                 await self._run(self._wiring, key)
-                on_pass()
+            finally:
+                workers.release()
+            on_pass()
 
         async with asyncio.TaskGroup() as tasks:
-            for _ in range(min(max(int(self._wiring.controller.workers), 1), len(keys))):
-                tasks.create_task(work())
+            for key in keys:
+                await workers.acquire()
+                self.due.pop(key, None)
+                tasks.create_task(work(key))
 
     async def skip_finalize(self, key: Key) -> None:
         """Go on with a deletion as if `finalize` had returned, and keep what that was waiting for."""
@@ -164,6 +169,7 @@ class Passes:
         state.changes_during_pass = []
         record = state.start_record(key, "plan")
         record.dry_run = True
+        record.is_abandoned = lambda: self._main_task is None or self._main_task.cancelling() > 0
         record.hide_conflicts = self.counts[key] < MOST_PASSES
         record.redactor.inherited = self._outside.secrets
         if self._outside.start_failure:
@@ -178,7 +184,7 @@ class Passes:
         if not (record.ended or record.problems) and self._is_live(key):
             ending.problems = [Outcome("waiting", "it is paused, or outside the manager's scope")]
         ending.effects += [effect for effect in record.effects if effect not in ending.effects]
-        runs_again = _goes_on_at_once(record)
+        runs_again = _goes_on_at_once(record, self.counts[key])
         if runs_again:
             self.due[key] = None
         for read in state.reads - record.reads:
@@ -192,8 +198,9 @@ class Passes:
             self.on_child(Ref(*child))
 
 
-def _goes_on_at_once(record: PassRecord) -> bool:
+def _goes_on_at_once(record: PassRecord, count: int) -> bool:
+    """One that keeps asking is polling."""
     if record.hide_conflicts and any(isinstance(problem.error, Conflict) for problem in record.problems):
         return True
     delay = record.requested_delay
-    return bool(record.writes) and delay is not None and delay <= _SOON
+    return bool(record.writes) and delay is not None and delay <= _SOON and count < _MOST_STEPS

@@ -18,6 +18,7 @@ from kubewright.codegen.deployment import namespace_of, pod_labels
 from kubewright.manager.command_line import CommandLine
 from kubewright.manager.logs import configure_logging
 from kubewright.manager.options import Options
+from kubewright.manager.tasks import TaskFactory
 from kubewright.model.errors import InputError
 from kubewright.plan.client import DryRunClient
 from kubewright.plan.deployed import read_deployed
@@ -27,6 +28,7 @@ from kubewright.project.file import read_project_file
 from kubewright.project.loader import Loader
 from kubewright.project.locate import locate_project
 from kubewright.project.registry import Project
+from kubewright.threads import DefaultExecutor
 
 _ERROR, _INTERRUPTED = 2, 130
 
@@ -55,6 +57,9 @@ def run_plan(request: PlanRequest) -> int:
 
 async def _plan(request: PlanRequest) -> tuple[Plan, list[str]]:
     request.check()
+    loop = asyncio.get_running_loop()  # as in a manager, an author's task or thread must not hold up the end
+    loop.set_task_factory(TaskFactory())
+    loop.set_default_executor(DefaultExecutor())
     configure_logging(Options(zap_log_level="error", zap_encoder="console"))
     loader = Loader(read_project_file(locate_project(request.project) / "PROJECT"))
     config = load_config(request.kubeconfig, request.context)

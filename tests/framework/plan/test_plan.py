@@ -1,5 +1,6 @@
 """Plans of small controllers against the real API server. `manager.plan` checks the audit log each time."""
 
+import asyncio
 import base64
 import copy
 import json
@@ -310,20 +311,30 @@ def test_one_failing_object_does_not_stop_the_others(kube, start_manager):
         if obj.spec.mode == "needs" and not await ctx.get(CONFIG_MAP, "needed"):
             raise Failure("it is gone")
         await ctx.apply(CONFIG_MAP.new("Bad_Name" if obj.spec.mode == "refused" else obj.name))
-        if obj.spec.mode == "restless":
-            await ctx.create(CONFIG_MAP.new("") | {"metadata": {"generateName": "again-"}})
-            ctx.requeue_after(0)
+        if obj.spec.mode == "polling":
+            obj.status.note += "."
+            ctx.requeue_after(1)
+        if obj.spec.mode == "cancelled":
+            asyncio.current_task().cancel()
+            await asyncio.sleep(0)
+        if obj.spec.mode in ("ping", "pong"):
+            other = await ctx.get(CONFIG_MAP, "count-pong" if obj.name == "ping" else "count-ping")
+            count = int(other["data"]["count"]) + 1 if other else 0
+            await ctx.apply(CONFIG_MAP.new(f"count-{obj.name}", data={"count": str(count)}))
 
     manager = start_manager(fragile)
     manager.stop()
     needed = kube.create(CONFIG_MAP.new("needed"))
-    for mode in ("crash", "needs", "refused", "restless"):
+    for mode in ("cancelled", "crash", "needs", "ping", "polling", "pong", "refused"):
         kube.create(widget(mode, mode=mode))
     kube.create(widget("misfit", size="many"))
     plan = manager.plan(kube.namespace)
     errors = {each["name"]: each["message"] for each in plan["errors"]}
-    assert errors.keys() == {"crash", "misfit", "refused", "restless"} and "ConfigMap/needs" in actions(plan)
-    assert "Bad_Name" in errors["refused"] and "not come to rest" in errors["restless"]
+    assert errors.keys() - {"ping", "pong"} == {"cancelled", "crash", "misfit", "refused"}
+    assert "ConfigMap/needs" in actions(plan) and messages(plan, "waiting") == [
+        "its next pass comes after 1 s"
+    ]
+    assert "Bad_Name" in errors["refused"] and "not come to rest" in errors.get("ping", errors.get("pong"))
 
     plan = manager.plan(kube.namespace, delete=[needed])
     assert (messages(plan, "failing"), plan["errors"]) == (["it is gone"], [])
