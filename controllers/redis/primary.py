@@ -1,6 +1,8 @@
 """Keeps the label that the Service selects on the pod that the Sentinels name."""
 
 import asyncio
+import importlib
+import sys
 from collections import Counter
 
 from apis.redis.v1beta1.redis import Redis
@@ -51,8 +53,20 @@ async def _authority(redis: Redis, ctx: Context) -> str | None:
     return data.get(key, b"").decode("ascii", "ignore")  # a bundle's comments need not be ASCII
 
 
+def load_redis() -> None:
+    """redis-py imports OpenTelemetry wherever that is installed, for metrics that we do not use."""
+    if "redis" in sys.modules or "opentelemetry" in sys.modules:
+        return
+    sys.modules["opentelemetry"] = None  # type: ignore[assignment]
+    try:
+        importlib.import_module("redis.asyncio")
+    finally:
+        del sys.modules["opentelemetry"]
+
+
 async def _ask(address: str, authority: str | None) -> str | None:
     """The pod that one Sentinel takes for the primary."""
+    load_redis()
     from redis import RedisError
     from redis.asyncio import Connection, SSLConnection
 

@@ -49,3 +49,21 @@ def test_a_manager_started_from_main_py_does_without_rich():
     done = python("import sys, kubewright\nkubewright.run(None, ['--controllers=none'])\nprint(*sys.modules)")
     assert "no controller 'none'" in done.stderr
     assert "structlog" in done.stdout.split() and "rich" not in done.stdout.split()
+
+
+SHIPPED_KINDS = """
+import sys
+from pathlib import Path
+import kubewright.manager.main
+from kubewright.project.loader import load_project
+load_project(Path.cwd())
+from controllers.redis.primary import load_redis
+load_redis()
+import redis.asyncio, aiokafka, azure.identity.aio, azure.mgmt.containerservice.aio
+assert [name for name in sys.modules if name.startswith("opentelemetry")] == []
+import opentelemetry.trace
+"""
+
+
+def test_the_shipped_kinds_and_their_libraries_do_without_opentelemetry():
+    python(SHIPPED_KINDS)
