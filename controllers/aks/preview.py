@@ -3,7 +3,6 @@
 import json
 from typing import NoReturn
 
-from apis.aks.v1.aksclusterconfig import AKSClusterConfig
 from controllers.aks import bodies, plan
 from controllers.aks.lifecycle import Lifecycle
 from controllers.common.stored import get_stored
@@ -98,10 +97,10 @@ class Preview(Lifecycle):
             return False
         config = self._config
         stored = await get_stored(self._ctx, kind_of(config), config.namespace, config.name)
-        if stored is None:
+        if stored is None or stored["spec"].get("tags") is None:
             return False
-        before = AKSClusterConfig.from_json(stored)
-        return before.status.phase == "active" and before.spec.tags == self._spec.tags
+        is_active = stored.get("status", {}).get("phase") == "active"
+        return is_active and plan.tags_of(stored["spec"].get("tags")) == plan.tags_of(self._spec.tags)
 
     def _sized(self, name: str, pool: Json) -> str:
         count = pool.get("count", 0)

@@ -22,6 +22,8 @@ class PlannedBroker:
 
     async def put(self, *path: str, body: Json) -> None:
         check_names(path)
+        if "password" in body:  # so that it stays hidden even if it is also a name
+            self._ctx.hide(body["password"])
         if self._is_settled and self._known.get(path, {}).items() <= body.items():
             return
         self._ctx.would("update" if path in self._known else "create", self._describe(path))
@@ -32,6 +34,8 @@ class PlannedBroker:
         self._ctx.would("delete", self._describe(path) + lost)
 
     def _describe(self, path: tuple[str, ...]) -> str:
+        for name in path:  # a username is in a Secret too, and a vhost is often called the same
+            self._ctx.reveal(name)
         match path:
             case ("vhosts", name):
                 what = f"the vhost {name}"

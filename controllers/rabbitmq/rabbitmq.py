@@ -109,6 +109,7 @@ async def _ensure_credentials(cluster: RabbitMq, ctx: Context) -> None:
     labels, name = services.labels(cluster), default_user_secret(cluster.name)
     await complete_secret(ctx, f"{cluster.name}-erlang-cookie", labels, config.cookie)
     await complete_secret(ctx, name, labels | BACKUP_LABELS, partial(config.default_user, cluster))
+    ctx.reveal(str(config.amqp_port(cluster)))  # it is in that Secret, and in much that a plan shows
     keys = {"username": "username", "password": "password"}
     cluster.status.default_user = DefaultUser(
         secret_reference=SecretReference(name=name, namespace=cluster.namespace, keys=keys),

@@ -93,6 +93,7 @@ class RabbitMQUserController(BrokerController[RabbitMQUser]):
         if user.status.vhost and user.status.secret_name:
             secret = await get_stored(ctx, SECRET, user.namespace, user.status.secret_name)
             password = text_of(secret, user.keys.password, "") if secret else ""
+            ctx.hide(password)
             known["users", user.username] = {"password": password}
         return known
 

@@ -1,12 +1,14 @@
 """Passwords that the spec does not give: generated once, and kept beyond the Whisk."""
 
 import secrets
+from contextlib import suppress
 
 from apis.whisk.v1 import inventory
-from apis.whisk.v1.whisk import WhiskSpec
+from apis.whisk.v1.whisk import Whisk, WhiskSpec
 from controllers.common.kinds import CONFIG_MAP, SECRET
 from controllers.common.secrets import complete_secret, text_of
-from kubewright import Context, Json, Keep, secret_data
+from controllers.common.stored import get_stored
+from kubewright import Context, Json, Keep, kind_of, secret_data
 
 NAME = "whisk-credentials"
 SALT = "salt"
@@ -43,6 +45,19 @@ async def resolve(spec: WhiskSpec, ctx: Context) -> dict[str, str]:
     for password in (*passwords.values(), *spec.openwhisk.namespaces.by_namespace.values()):
         ctx.hide(password)
     return passwords
+
+
+async def hide_from_plan(whisk: Whisk, ctx: Context) -> None:
+    """A plan shows the edit of the spec, and so would show the passwords in it, the old ones too."""
+    specs = [whisk.spec]
+    if stored := await get_stored(ctx, kind_of(whisk), whisk.namespace, whisk.name):
+        with suppress(ValueError):  # the edit may be what makes it readable
+            specs.append(Whisk.from_json(stored).spec)
+    for spec in specs:
+        alerts = spec.unlisted.monitoring.alert_manager
+        given = [*inventory.passwords(spec).values(), *spec.openwhisk.namespaces.by_namespace.values()]
+        for password in filter(None, [*given, alerts.slack.url, alerts.gmail.password]):
+            ctx.hide(password)
 
 
 async def read(ctx: Context, name: str) -> dict[str, str]:

@@ -1,8 +1,9 @@
 """What clients read: annotations on the ConfigMap `config`, and the same as the Secret `whisk-config`."""
 
 from apis.whisk.settings import WhiskSettings
-from controllers.common.kinds import CONFIG_MAP
-from controllers.whisk import credentials, objects
+from controllers.common.kinds import CONFIG_MAP, SECRET
+from controllers.common.secrets import encoded
+from controllers.whisk import credentials
 from controllers.whisk.components import COMPONENTS
 from controllers.whisk.site import Published, Site
 from controllers.whisk.supplied import provide
@@ -30,7 +31,8 @@ async def recall(site: Site, ctx: Context) -> None:
 
 async def publish(site: Site, ctx: Context) -> None:
     _reveal(ctx, site.published)
-    await ctx.apply(objects.secret(MIRROR, site.published))
+    # As `data`, since a value in `stringData` stays hidden even if it is revealed.
+    await ctx.apply(SECRET.new(MIRROR, data=encoded(site.published) or None))
     config, _ = await provide(site.whisk, ctx, CONFIG_MAP.new(CONFIG), as_a_start=True)
     withheld = () if WhiskSettings.current().whisk_publish_passwords else WITH_PASSWORDS
     await _annotate(ctx, config, {key: value for key, value in site.published.items() if key not in withheld})

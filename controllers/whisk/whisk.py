@@ -39,6 +39,8 @@ class WhiskController(Controller[Whisk]):
     _programs_image = ""
 
     async def reconcile(self, whisk: Whisk, ctx: Context) -> None:
+        if ctx.dry_run:
+            await credentials.hide_from_plan(whisk, ctx)
         await ctx.remove_finalizer(whisk, _UPSTREAM_FINALIZER)
         await _validate(whisk, ctx)
         site = await self._survey(whisk, ctx)
