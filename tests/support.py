@@ -84,6 +84,11 @@ def owned_by(obj, owner):
     return obj | {"metadata": obj["metadata"] | {"ownerReferences": [reference]}}
 
 
+def placed(kube, obj):
+    """`obj` in the namespace of `kube`, though not created."""
+    return obj | {"metadata": obj["metadata"] | {"namespace": kube.namespace}}
+
+
 def pod_spec(workload):
     return workload["spec"]["template"]["spec"]
 

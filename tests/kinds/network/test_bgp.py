@@ -23,7 +23,8 @@ from tests.kinds.network.bgp import (
     prefixes_by_pod,
 )
 from tests.kinds.network.objects import new, state, wait_message
-from tests.support import SHARED, open_crd, reference_objects
+from tests.kinds.plans import changes
+from tests.support import SHARED, open_crd, placed, reference_objects
 
 pytestmark = pytest.mark.controllers("bgpconfiguration")
 
@@ -120,6 +121,23 @@ class TestWithTheCRDs:
         assert [each["metadata"]["name"] for each in site.frr.list(FRR)] == [
             f"base-worker-{n}" for n in range(3)
         ]
+
+    @pytest.mark.long
+    def test_plans_show_the_announcements_in_the_other_namespace(self, site, kube, manager, namespace):
+        site.frr.create(base("worker-1", {"matchLabels": {"rack": "one"}}))
+        site.run(annotations=internal(namespace))
+        site.wait(foo=["172.17.0.40/32"])
+        config, announcement = kube.wait("BGPConfiguration", "bgp"), f"FRRConfiguration/{site.name()}"
+        selectors = [{"nodeName": "worker-0", "nodeSelector": {"matchLabels": {"rack": "one"}}}]
+        plan = manager.assert_planned(config, {"spec": {"frrNodeConfigurationSelector": selectors}})
+        assert changes(plan) == {"update BGPConfiguration/bgp", f"update {announcement}"}
+
+        plan = manager.assert_planned(config, delete=True)
+        assert changes(plan) == {"delete BGPConfiguration/bgp", f"delete {announcement}"}
+        assert "shared-secret" not in str(plan)
+        plan = manager.assert_planned(placed(kube, bgp(site.frr.namespace)))
+        assert changes(plan) == {"create BGPConfiguration/bgp", f"create {announcement}"}
+        assert "shared-secret" not in str(plan)
 
     def test_only_secondary_networks_with_ipam_are_announced(self, site, kube, manager):
         kube.create(attachment("bridge", {"ipam": {}}))

@@ -20,7 +20,7 @@ from tests.kinds.nfsprovisioner.support import (
 )
 from tests.support import fields, open_crd, owned_by, refusal
 
-pytestmark = pytest.mark.controllers("nfsprovisioner")
+pytestmark = [pytest.mark.controllers("nfsprovisioner"), pytest.mark.usefixtures("no_earlier_server")]
 
 
 def in_phase(kube, phase, name="main"):
@@ -31,12 +31,6 @@ def in_phase(kube, phase, name="main"):
         )
 
     return kube.wait(KIND, name, reached)
-
-
-@pytest.fixture(autouse=True)
-def no_earlier_server(cluster):
-    """One that the garbage collector has yet to remove would hold the first provisioner name."""
-    cluster.purge(cluster.kube.list_if_served(Kind("apps/v1", "Deployment"), labels=f"app={SERVER}"))
 
 
 @pytest.fixture

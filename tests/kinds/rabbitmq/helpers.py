@@ -1,5 +1,6 @@
 from kubewright import Kind, secret_data
 from kubewright.testing import condition
+from tests.support import owned_by, secret
 
 CONTROLLERS = ("rabbitmq", "rabbitmqvhost", "rabbitmquser", "rabbitmqpolicy", "transporturl")
 CERTIFICATE = {"tls.crt": "certificate", "tls.key": "private key", "ca.crt": "authority"}
@@ -48,6 +49,30 @@ def their_servers():
         "volumeClaimTemplates": [{"metadata": {"name": "persistence"}, "spec": claim}],
     }
     return Kind("apps/v1", "StatefulSet").new("rabbitmq-server", spec=spec)
+
+
+def leave(kube, owner, *children, status=None):
+    if status:
+        kube.patch(owner["kind"], owner["metadata"]["name"], {"status": status}, status=True)
+    return [kube.create(owned_by(each, owner), fieldManager="manager") for each in children]
+
+
+def leave_legacy_transport_url(kube):
+    """One that owns its user and vhost. Gives its Secret, and the values in that."""
+    kube.apply(rabbitmq())
+    url = kube.create(transport("t", username="nova", vhost="nova"))
+    legacy = [vhost("t-vhost", name="nova"), user("t-user", username="nova", vhostRef="t-vhost")]
+    for each in legacy:
+        each["metadata"]["finalizers"] = ["transporturl.rabbitmq.openstack.org/finalizer"]
+    published = {"transport_url": f"rabbit://nova:theirs@rabbitmq.{kube.namespace}.svc:5672/nova?ssl=0"}
+    status = {"secretName": "rabbitmq-transport-url-t", "rabbitmqUserRef": "t-user"}
+    status |= {"rabbitmqUsername": "nova", "rabbitmqVhost": "nova"}
+    _, account, before = leave(
+        kube, url, *legacy, secret("rabbitmq-transport-url-t", published), status=status
+    )
+    their_password = secret("rabbitmq-user-t-user", {"username": "nova", "password": "theirs"})
+    leave(kube, account, their_password, status={"username": "nova", "vhost": "nova", "vhostRef": "t-vhost"})
+    return before, published
 
 
 def users(broker):

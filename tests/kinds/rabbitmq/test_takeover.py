@@ -7,22 +7,15 @@ from tests.kinds.rabbitmq.helpers import (
     CONTROLLERS,
     EVERYTHING,
     SERVERS,
+    leave,
+    leave_legacy_transport_url,
     rabbitmq,
     their_servers,
-    transport,
-    user,
     values,
-    vhost,
 )
-from tests.support import owned_by, pod_spec, secret
+from tests.support import pod_spec, secret
 
 pytestmark = pytest.mark.controllers(*CONTROLLERS)
-
-
-def leave(kube, owner, *children, status=None):
-    if status:
-        kube.patch(owner["kind"], owner["metadata"]["name"], {"status": status}, status=True)
-    return [kube.create(owned_by(each, owner), fieldManager="manager") for each in children]
 
 
 def uids(kube, objects):
@@ -54,20 +47,8 @@ def test_a_cluster_keeps_its_objects_claims_and_passwords(kube, start_manager):
     assert kube.wait("RabbitMq", "rabbitmq")["status"]["currentVersion"] == "4.2"
 
 
-def test_a_legacy_user_and_vhost_are_replaced_unnoticed(kube, management, start_manager, namespace):
-    kube.create(rabbitmq())
-    url = kube.create(transport("t", username="nova", vhost="nova"))
-    legacy = [vhost("t-vhost", name="nova"), user("t-user", username="nova", vhostRef="t-vhost")]
-    for each in legacy:
-        each["metadata"]["finalizers"] = ["transporturl.rabbitmq.openstack.org/finalizer"]
-    published = {"transport_url": f"rabbit://nova:theirs@rabbitmq.{namespace}.svc:5672/nova?ssl=0"}
-    status = {"secretName": "rabbitmq-transport-url-t", "rabbitmqUserRef": "t-user"}
-    status |= {"rabbitmqUsername": "nova", "rabbitmqVhost": "nova"}
-    _, account, before = leave(
-        kube, url, *legacy, secret("rabbitmq-transport-url-t", published), status=status
-    )
-    their_password = secret("rabbitmq-user-t-user", {"username": "nova", "password": "theirs"})
-    leave(kube, account, their_password, status={"username": "nova", "vhost": "nova", "vhostRef": "t-vhost"})
+def test_a_legacy_user_and_vhost_are_replaced_unnoticed(kube, management, start_manager):
+    before, published = leave_legacy_transport_url(kube)
 
     manager = start_manager()
     kube.wait_gone("RabbitMQUser", "t-user")

@@ -133,6 +133,16 @@ def test_jobs_run_on_a_cluster_as_the_clock_moves(clock, kube, manager, sample):
 EDIT = {"spec": {"schedule": "5 * * * *", "successfulJobsHistoryLimit": 1}}
 
 
+def test_a_plan_shows_the_job_that_a_lower_limit_removes(clock, kube, manager, sample):
+    made = kube.create(sample(KIND))
+    kube.wait(KIND, "report", has_finished_a_job)
+    plan = manager.assert_planned(made, {"spec": {"successfulJobsHistoryLimit": 0}})
+    assert {(each["action"], each["kind"]) for each in plan["changes"]} == {
+        ("update", "CronJob"),
+        ("delete", "Job"),
+    }
+
+
 def test_a_crash_at_any_write_changes_nothing(clock, sweep, sample):
     sweep(sample(KIND), edit=EDIT, settled=has_finished_a_job)
 

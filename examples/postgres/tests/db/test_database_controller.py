@@ -107,6 +107,19 @@ def test_a_new_template_moves_the_primary_once(postgres, kube, manager, sample):
     manager.assert_stable(made, skip=["Secret"])
 
 
+def test_a_plan_runs_no_command_and_foresees_no_failover(postgres, kube, manager, sample):
+    made = kube.create(sample("Database"))
+    kube.wait("Database", "shop")
+    manager.settle()
+    settled = manager.plan(kube.namespace)
+    assert settled["changes"] == settled["effects"] == settled["waiting"] == []
+
+    plan = manager.assert_planned(made, {"spec": {"databases": ["users"]}})
+    [command] = plan["effects"]
+    assert command["action"] == "exec" and "names=users" in command["what"]
+    eventually(lambda: "users" in postgres.server(kube.namespace, "shop-0").databases)
+
+
 def test_the_check_notices_that_replication_has_stopped(postgres, kube, manager, sample):
     kube.create(sample("Database"))
     kube.wait("Database", "shop")

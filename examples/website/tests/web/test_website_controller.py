@@ -21,6 +21,26 @@ def test_the_record_follows_the_website(kube, manager, sample, provider, namespa
     kube.wait_gone("Secret", "dns-token")
 
 
+def test_a_plan_names_the_record_and_leaves_it_alone(kube, manager, sample, provider, namespace):
+    def effects(plan):
+        return [each["action"] for each in plan["effects"] if f"record {namespace}.blog" in each["what"]]
+
+    kube.create(sample("Secret"))
+    made = kube.create(sample(KIND))
+    kube.wait(KIND, "blog")
+    before = provider.records.copy()
+    assert effects(manager.plan(namespace, apply=[sample(KIND) | {"spec": made["spec"] | EDIT["spec"]}])) == [
+        "update"
+    ]
+    assert effects(manager.plan(namespace, delete=[made])) == ["delete"]
+    assert provider.records == before
+
+    assert effects(manager.assert_planned(made, EDIT)) == ["update"]
+    assert provider.records[f"{namespace}.blog"]["host"] == "news.example.com"
+    assert effects(manager.assert_planned(made, delete=True)) == ["delete"]
+    assert provider.records == {}
+
+
 def test_a_wrong_token_is_reported_until_it_is_corrected(kube, manager, sample):
     kube.create(sample("Secret") | {"stringData": {"token": "expired"}})
     kube.create(sample(KIND))
