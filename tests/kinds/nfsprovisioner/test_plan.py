@@ -2,9 +2,10 @@
 
 import pytest
 
-from tests.kinds.nfsprovisioner.support import KIND, RUNNER, SERVER, nfs
-from tests.kinds.plans import changes, restarts
-from tests.support import placed
+from controllers.common.kinds import DEPLOYMENT
+from tests.kinds.nfsprovisioner.support import CLASS, KIND, RUNNER, SERVER, claim, nfs
+from tests.kinds.plans import assert_takeover_planned, changes, restarts
+from tests.support import owned_by, placed
 
 pytestmark = [pytest.mark.long, pytest.mark.controllers("nfsprovisioner")]
 OUTSIDE_THE_NAMESPACE = ["StorageClass/nfs", f"ClusterRole/{RUNNER}", f"ClusterRoleBinding/{RUNNER}"]
@@ -25,3 +26,22 @@ def test_a_server_from_creation_to_deletion(no_earlier_server, kube, manager):
     assert changes(plan) >= {
         f"delete {name}" for name in ("PersistentVolumeClaim/nfs-server", *OUTSIDE_THE_NAMESPACE)
     }
+
+
+def test_the_takeover_of_a_server(no_earlier_server, kube, manager):
+    manager.kill()
+    owner = kube.create(nfs())
+    labels = {"app": SERVER, "nfsprovisioner_cr": "main"}
+    template = {"metadata": {"labels": labels}, "spec": {"containers": [{"name": SERVER, "image": "old"}]}}
+    for each in (
+        owned_by(claim("nfs-server", "10G"), owner),
+        owned_by(
+            DEPLOYMENT.new(SERVER, spec={"selector": {"matchLabels": labels}, "template": template}), owner
+        ),
+        CLASS.new("nfs", provisioner="example.com/nfs"),
+    ):
+        kube.create(each, fieldManager="manager")
+
+    plan = assert_takeover_planned(manager, kube, lambda: kube.wait(KIND, "main"))
+    assert changes(plan) >= {"adopt PersistentVolumeClaim/nfs-server", "adopt StorageClass/nfs"}
+    assert restarts(plan) == {f"Deployment/{SERVER}"}
