@@ -22,7 +22,7 @@ _MESSAGE, _SHORT = 500, 200
 """Characters of a message; of a trigger, a name or a path."""
 _WRITES, _PATHS, _PATHS_IN_A_PASS, _STEPS, _PROBLEMS = 200, 12, 60, 50, 5
 # What Python needs around the encoded text of an object, of a pass, and of each object that a pass wrote.
-_PER_OBJECT, _PER_PASS, _PER_TARGET = 650, 240, 48
+_PER_OBJECT, _PER_PASS, _PER_TARGET = 650, 280, 48
 
 Subject = tuple[str, Key]
 """A controller's name, and one of its objects."""
@@ -37,10 +37,10 @@ class _Pass:
     seconds: float
     count: int = 1
     """How many passes in a row went just like this, and wrote nothing. The times are those of the last."""
+    size: int = field(init=False)
 
-    @property
-    def size(self) -> int:
-        return _PER_PASS + len(self.text) + _PER_TARGET * len(self.targets)
+    def __post_init__(self) -> None:
+        self.size = _PER_PASS + len(self.text) + _PER_TARGET * len(self.targets)
 
     def as_json(self) -> Json:
         trigger, outcome, message, writes, more = orjson.loads(self.text)

@@ -22,9 +22,11 @@ DEPLOYMENT = "kubewright-controller-manager"
 
 
 class Cluster:
-    def __init__(self, kubeconfig, folder, load_image, kill_container=None):
+    def __init__(self, kubeconfig, folder, load_image, kill_container=None, clients=None):
         self.kubeconfig, self._folder, self._load_image = kubeconfig, folder, load_image
         self.kill_container = kill_container
+        self.clients = clients
+        """Issues client certificates, on our own node."""
         self._loaded = set()
         credentials = Credentials(config := load_config(str(kubeconfig)))
         asyncio.run(credentials.refresh())

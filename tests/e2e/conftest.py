@@ -21,7 +21,7 @@ def bare_cluster(tmp_path_factory):
     node = RealNode(folder)
     try:
         node.start()
-        yield Cluster(node.kubeconfig, folder, node.load_image, node.kill_container)
+        yield Cluster(node.kubeconfig, folder, node.load_image, node.kill_container, node.clients)
     finally:
         node.stop()
 

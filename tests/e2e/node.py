@@ -14,6 +14,7 @@ from kubewright.local.control_plane import ControlPlane
 from kubewright.testing import condition
 from tests.e2e.images.base import PAUSE
 from tests.e2e.images.build import run
+from tests.framework.why.asking import Authority
 
 ADDRESS = "10.244.0.1"
 """The node's. A stand-in that listens here can be reached from pods."""
@@ -46,6 +47,9 @@ class RealNode(ControlPlane):
         assert os.environ.get("E2E_ISOLATED"), "run these tests with `make test-e2e` or `python -m tests.e2e`"
         self._prepare_namespaces(folder)
         flags = [f"--service-cluster-ip-range={SERVICES}", "--kubelet-preferred-address-types=InternalIP"]
+        self.clients = Authority()
+        (folder / "clients.crt").write_bytes(self.clients.pem)
+        flags.append(f"--client-ca-file={folder}/clients.crt")
         super().__init__(folder, addresses=[ADDRESS, "10.96.0.1"], api_flags=flags, controllers="*")
         self.programs = fetch_kubernetes() / "bin"
 
