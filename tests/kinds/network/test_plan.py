@@ -57,8 +57,12 @@ def test_a_netconfig_and_a_reservation_decide_what_an_ipset_gets(kube, manager):
     assert changes(together) == {"create NetConfig/config", "create IPSet/host", "create Reservation/host"}
 
     config = kube.create(netconfig(up_to(101)))
-    record = placed(kube, reservation("by-hand", {"net-1": "172.17.0.100"}))
+    record = placed(kube, reservation("by-hand", {"net-1": "172.17.0.101"}))
     assert changes(manager.assert_planned(record)) == {"create Reservation/by-hand"}
+    plan = manager.assert_planned(record, {"spec": {"reservation": {"net-1": {"address": "172.17.0.100"}}}})
+    assert diff(plan, "Reservation/by-hand") == {
+        "spec.reservation.net-1.address": ("172.17.0.101", "172.17.0.100")
+    }
     assert granted(kube, ipset("first")) == ["172.17.0.101"]
 
     kube.create(ipset("late"))

@@ -48,6 +48,9 @@ def test_a_vhost_a_policy_and_a_user(kube, broker, manager):
     assert len(effects(manager.plan(kube.namespace, apply=[orders, bounded, user("bob", vhostRef="v")]))) == 4
     assert broker.calls == []
 
+    careless = [secret("same", {"username": "guest", "password": "guest"}), user("g", secret="same")]
+    assert "create the user [redacted]" in in_broker(manager.plan(kube.namespace, apply=careless))
+
     assert in_broker(manager.assert_planned(orders)) == {"create the vhost orders"}
     kube.create(bounded)
     kube.wait("RabbitMQPolicy", "p")
