@@ -27,7 +27,8 @@ class Tree:
 
     def __init__(self, objects: Objects, managers: Managers) -> None:
         self._objects, self._managers = objects, managers
-        self._searches: dict[str, asyncio.Task[list[Json]]] = {}
+        self._searches: dict[str, list[Json]] = {}
+        self._searching = asyncio.Lock()
         self._searched_at = 0.0
         self._searched_for: object = None
 
@@ -93,9 +94,10 @@ class Tree:
     async def _search(self, obj: Json) -> list[Json]:
         namespace, uid = key_of(obj)[0], uid_of(obj)
         places = {namespace, ""}
-        for place in places - self._searches.keys():
-            self._searches[place] = asyncio.create_task(self._everything_in(place))
-        found = [each for place in places for each in await self._searches[place]]
+        async with self._searching:
+            for place in places - self._searches.keys():
+                self._searches[place] = await self._everything_in(place)
+        found = [each for place in places for each in self._searches[place]]
         if self._objects.kind(obj).resource in _WITH_PODS:
             found = [each for each in found if each["kind"] not in _MADE_BY_WORKLOADS]
         return [reference_to(each) for each in found if uid and uid in _owner_uids(each)]

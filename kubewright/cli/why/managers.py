@@ -4,6 +4,7 @@ import asyncio
 import ssl
 import time
 from collections.abc import Iterable
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -15,6 +16,7 @@ from kubewright.cli.why.objects import Objects, uid_of
 from kubewright.cli.why.pods import Search, find_pods
 from kubewright.cli.why.routes import PodRoute, Route, SocketRoute
 from kubewright.client.credentials import Credentials
+from kubewright.client.errors import ApiError
 from kubewright.client.exec_plugin import plugin_of
 from kubewright.client.tls import client_context, material
 from kubewright.manager.why.reception import FORMAT, socket_folder
@@ -41,6 +43,7 @@ class Replies:
     """Each with the `project` and the `location` of its manager."""
     problems: list[str] = field(default_factory=list)
     """Why some manager gave no answer."""
+    refusal: str = ""
 
     @property
     def silent_controllers(self) -> list[str]:
@@ -68,17 +71,20 @@ class Managers:
         self._pods: dict[Key, PodRoute] = {}
         self._unresponsive: set[Route] = set()
         self._wanted: tuple[Kind, set[str]] | None = None
-        self._search: asyncio.Task[Search] | None = None
+        self._search: Search | None = None
+        self._searching = asyncio.Lock()
+        self._resources = AsyncExitStack()
         self._searched_at = 0.0
 
     async def __aenter__(self) -> Self:
-        self._session = aiohttp.ClientSession()
+        self._tasks = await self._resources.enter_async_context(asyncio.TaskGroup())
+        self._session = await self._resources.enter_async_context(aiohttp.ClientSession())
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._session.close()
         routes: list[Route] = [*self._sockets.values(), *self._pods.values()]
         await asyncio.gather(*(route.close() for route in routes))
+        await self._resources.aclose()
 
     def begin(self, kind: Kind, projects: set[str]) -> None:
         """Start on one report, which is about an object of this kind that bears these projects' names."""
@@ -93,8 +99,10 @@ class Managers:
         question["uid"] = uid_of(obj)
         replies = Replies()
         await self._ask_all(await self._on_this_machine(replies), question, replies)
-        if not replies.are_complete:
+        if not (replies.are_complete or replies.refusal):
             await self._ask_all(await self._in_pods(replies), question, replies)
+        if replies.refusal:
+            raise Refused(replies.refusal)
         replies.answers.sort(key=lambda answer: answer["location"])
         replies.problems = sorted(set(replies.problems))
         return replies
@@ -111,42 +119,34 @@ class Managers:
 
     async def _in_pods(self, replies: Replies) -> list[PodRoute]:
         assert self._wanted
-        if self._search is None:
-            self._searched_at = time.monotonic()
-            self._search = asyncio.create_task(find_pods(self._objects, *self._wanted, self._named_namespace))
-        search = await self._search
+        async with self._searching:
+            if self._search is None:
+                self._search = await find_pods(self._objects, *self._wanted, self._named_namespace)
+                self._searched_at = time.monotonic()
+        search = self._search
         replies.problems += search.problems
         for pod, port in search.ports.items():
             if pod not in self._pods:
-                self._pods[pod] = PodRoute(self._objects.client, pod, port)
+                self._pods[pod] = PodRoute(self._objects.client, pod, port, self._tasks)
         return [self._pods[pod] for pod in search.ports]
 
     async def _ask_all(self, routes: Iterable[Route], question: Json, replies: Replies) -> None:
         """All at once, so that one which hangs does not keep the others' answers back."""
-        asking = {
-            asyncio.create_task(self._ask_one(route, question, replies))
-            for route in routes
-            if route not in self._unresponsive
-        }
-        pending = asking
-        try:
-            while pending:
-                limit = _GRACE_SECONDS if replies.are_complete else None
-                done, pending = await asyncio.wait(
-                    pending, timeout=limit, return_when=asyncio.FIRST_COMPLETED
-                )
-                if not done:
-                    return
-                for task in done:
-                    task.result()
-        finally:
-            for task in asking:
+        async with asyncio.TaskGroup() as tasks:
+            asked = [route for route in routes if route not in self._unresponsive]
+            pending = {tasks.create_task(self._ask_one(route, question, replies)) for route in asked}
+            while pending and not replies.are_complete:
+                _, pending = await asyncio.wait(pending, return_when=asyncio.FIRST_COMPLETED)
+            if pending:
+                await asyncio.wait(pending, timeout=_GRACE_SECONDS)
+            for task in pending:
                 task.cancel()
-            await asyncio.gather(*asking, return_exceptions=True)
 
     async def _ask_one(self, route: Route, question: Json, replies: Replies) -> None:
         try:
             problem = await self._converse(route, question, replies)
+        except ApiError as error:  # the credentials could not be renewed
+            problem = str(error)
         except _UNANSWERED as error:
             self._unresponsive.add(route)
             problem = route.failure(error)
@@ -167,7 +167,13 @@ class Managers:
         if greeting["role"] != "responsible":
             return ""
 
-        url, problem = f"https://127.0.0.1:{await route.port_to(greeting['port'])}/", _NO_CREDENTIALS
+        return await self._present_credentials(route, greeting, question, replies)
+
+    async def _present_credentials(
+        self, route: Route, greeting: Json, question: Json, replies: Replies
+    ) -> str:
+        url = f"https://127.0.0.1:{await route.port_to(greeting['port'])}/"
+        problem = "your kubeconfig has neither a token nor a client certificate"
         for certificate, key, headers in await self._identities():
             tls = _tls(greeting["authority"], certificate, key)
             try:
@@ -184,7 +190,8 @@ class Managers:
                     raise
                 status, problem = 401, "it does not accept your client certificate"  # TLS just hangs up
             if status == 403:
-                raise Refused(f"the manager in {route} refuses to answer: {problem}")
+                replies.refusal = f"the manager in {route} refuses to answer: {problem}"
+                return ""
             if status == 421:  # no longer its own
                 return ""
             if status == 401 and certificate:
@@ -205,9 +212,6 @@ class Managers:
         if dict(headers).get("Authorization", "").startswith("Bearer "):
             identities.append((b"", b"", headers))
         return identities
-
-
-_NO_CREDENTIALS = "your kubeconfig has neither a token nor a client certificate"
 
 
 @lru_cache(maxsize=32)

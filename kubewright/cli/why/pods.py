@@ -11,6 +11,7 @@ Anybody can give a pod of their own our labels, and a manager is given the calle
 
 import asyncio
 import re
+import socket
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -176,7 +177,7 @@ def _holders_elsewhere(leases: list[Json], pod_names: set[str]) -> list[str]:
     problems = []
     for lease in leases:
         host = lease["spec"]["holderIdentity"].partition("_")[0]
-        if host not in pod_names:
+        if host not in pod_names and host != socket.gethostname():
             problems.append(
                 f"The Lease {'/'.join(key_of(lease))} was last renewed from {host}. "
                 "Outside a pod, a manager can be asked only on its own machine, by the user who runs it."

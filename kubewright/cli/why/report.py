@@ -134,7 +134,7 @@ def _notes(replies: Replies, refused: set[str]) -> list[str]:
     if not replies.answers:
         notes.append("No manager answered, so this is only what the cluster tells.")
         notes += replies.problems or [
-            "None was found that handles this object. One of a release without `why` is found only in a pod."
+            "Either none handles this object, or it is not running, or it is of a release without `why`."
         ]
     elif replies.silent_controllers:
         notes.append(f"No manager answered for the controller {', '.join(replies.silent_controllers)}.")

@@ -67,7 +67,8 @@ class SocketRoute:
 class PodRoute:
     """The API server and the kubelet carry each connection, so the pod's network is not involved."""
 
-    def __init__(self, client: Client, pod: Key, health_port: int) -> None:
+    def __init__(self, client: Client, pod: Key, health_port: int, tasks: asyncio.TaskGroup) -> None:
+        self._tasks = tasks
         self._client, self._pod, self._health_port = client, pod, health_port
         self._local_ports: dict[int, int] = {}
         self._refusal: ApiError | None = None
@@ -81,7 +82,7 @@ class PodRoute:
 
     async def port_to(self, port: int) -> int:
         def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-            task = asyncio.create_task(self._forward(port, reader, writer))
+            task = self._tasks.create_task(self._forward(port, reader, writer))
             self._connections.add(task)
             task.add_done_callback(self._connections.discard)
 
@@ -114,4 +115,3 @@ class PodRoute:
         await self._servers.aclose()
         for task in self._connections:
             task.cancel()
-        await asyncio.gather(*self._connections, return_exceptions=True)

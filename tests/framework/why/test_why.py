@@ -8,6 +8,7 @@ import sys
 
 import pytest
 import urllib3
+from aiohttp import web
 
 from kubewright import Failure, Keep, Kind, Waiting
 from kubewright.controller.history import History
@@ -74,9 +75,10 @@ def test_what_an_object_waits_for_and_what_its_passes_did(start_manager, kube, w
     kube.wait(WIDGET, "w", says("is refused"))
     manager.settle()
     told, screen = why.controller("Widgets/w"), why.text("widget", "w")
-    assert [each["outcome"] for each in told["passes"]] == ["failed", "waiting", "waiting"]
-    assert told["passes"][0]["trigger"] == f"Secret {kube.namespace}/key created"
-    assert told["passes"][1]["writes"][0]["paths"] == ["data.size"]
+    passes = [each for each in told["passes"] if each["writes"]]
+    assert [each["outcome"] for each in passes] == ["failed", "waiting", "waiting"]
+    assert passes[0]["trigger"] == f"Secret {kube.namespace}/key created"
+    assert passes[1]["writes"][0]["paths"] == ["data.size"]
     assert told["parts"] == [{"name": "login", "state": "failed", "message": "[redacted] is refused"}]
     assert told["next"]["state"] == "scheduled"
     for words in (
@@ -89,7 +91,11 @@ def test_what_an_object_waits_for_and_what_its_passes_did(start_manager, kube, w
     assert "\x1b" not in screen and PASSWORD not in f"{told}{screen}{why.json('secret/copy')}"
 
     last = why.json("cm/w")
-    assert last["owners"][0]["kind"] == "Widget" and last["lastWrite"]["pass"] == told["passes"][1]
+    assert last["owners"][0]["kind"] == "Widget" and last["lastWrite"]["pass"] == passes[1]
+
+
+async def denying(request, forward):
+    return web.json_response({"status": {"allowed": False}})
 
 
 def test_only_who_may_read_the_object_is_answered(start_manager, cluster, kube, why):
@@ -123,6 +129,12 @@ def test_only_who_may_read_the_object_is_answered(start_manager, cluster, kube, 
     assert [ask("w", token), ask("other", token), ask("w", "made-up"), ask("w", "")] == [200, 403, 401, 401]
     assert ask("other", token, **{"Impersonate-User": "x", "Impersonate-Group": "system:masters"}) == 401
     assert ask("other", cluster.token, **{"Impersonate-User": account(kube, "reader")["name"]}) == 403
+
+    with (
+        manager.proxy.intercept(denying, resource="subjectaccessreviews"),
+        pytest.raises(InputError, match="refuses"),
+    ):
+        reader.json("widget/w")
 
     of_child = as_account(cluster, kube, "child-reader", CONFIG_MAPS)
     report = of_child.json("cm/w")
@@ -207,6 +219,8 @@ def test_the_tree_with_a_manager_and_without(start_manager, kube, why, node):
 
 @pytest.mark.long
 def test_paused_running_deleted_and_made_again(start_manager, kube, why):
+    began = []
+
     async def finalize(self, obj, ctx):
         if obj.spec.mode == "stuck":
             raise Waiting("the disk is in use")
@@ -214,6 +228,7 @@ def test_paused_running_deleted_and_made_again(start_manager, kube, why):
     @controller(is_paused=lambda self, obj: obj.spec.mode == "paused", finalize=finalize)
     async def moody(obj, ctx):
         if obj.spec.mode == "slow":
+            began.append(obj.name)
             await asyncio.Event().wait()
 
     manager = start_manager(moody)
@@ -229,7 +244,7 @@ def test_paused_running_deleted_and_made_again(start_manager, kube, why):
     kube.patch(WIDGET, "w", {"spec": {"mode": ""}})
     kube.wait_gone(WIDGET, "w")
     kube.create(widget(mode="slow"))
-    eventually(lambda: moody.passes.count("w") == 2)
+    eventually(lambda: began)
     told = why.controller("widget/w")
     assert (told["passes"], told["outcome"], told["next"]["state"]) == ([], "new", "running")
 
@@ -287,3 +302,19 @@ def test_a_watch_outlasts_a_plain_manager_that_logs_paths(cluster, kube, why, tm
     finally:
         manager.stop()
         watch.kill()
+
+
+def test_the_paths_of_an_adoption_and_of_a_scaling(start_manager, kube, why):
+    @controller(subresources={DEPLOYMENT: ["scale"]})
+    async def taking(obj, ctx):
+        await ctx.apply(CONFIG_MAP.new("old", data={"same": "1", "other": "2"}), adopt=True)
+        await ctx.scale(await ctx.require(DEPLOYMENT, "d"), 1)
+
+    kube.create(CONFIG_MAP.new("old", data={"same": "1", "other": "1"}))
+    kube.create(deployment())
+    kube.create(widget())
+    start_manager(taking).settle()
+    paths = [path for write in why.json("cm/old")["lastWrite"]["writes"] for path in write["paths"]]
+    assert [path for path in paths if path.startswith("data")] == ["data.other"]
+    last = why.json("deploy/d")["lastWrite"]
+    assert (last["by"]["name"], last["writes"][0]["paths"]) == ("w", ["spec.replicas"])
