@@ -33,6 +33,9 @@ SHARE := \
 	tests/framework/core/test_built_in_fields.py \
 	tests/framework/core/test_changes.py \
 	tests/kinds/memcached \
+	tests/kinds/aks/test_plan.py \
+	tests/kinds/rabbitmq/test_plan.py::test_a_transport_url_is_followed_into_its_user_and_vhost \
+	tests/kinds/whisk/test_plan.py::test_an_installation_from_creation_to_deletion \
 	tests/kinds/cloudflow/test_topics.py \
 	tests/kinds/whisk/test_lifecycle.py::test_a_distributed_installation_comes_to_rest
 

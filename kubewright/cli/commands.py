@@ -189,7 +189,7 @@ def plan(
         context=context,
         manager_flags=words[len(targets) :],
     )
-    raise typer.Exit(run_plan(request))
+    run_plan(request)
 
 
 @app.command()

@@ -8,7 +8,7 @@ from kubewright.controller.children.fields import covers
 from kubewright.controller.diff import LAST_APPLIED, field_changes
 from kubewright.controller.marks import annotations_of
 from kubewright.model.base import Json
-from kubewright.model.merge import merge_patch, merge_patch_between
+from kubewright.model.merge import MISSING, merge_patch, merge_patch_between
 from kubewright.model.objects import to_json
 from kubewright.plan.merging import merge
 
@@ -41,6 +41,17 @@ def apply_file(manifest: Json, old: Json | None) -> Json:
         wanted = _nulls_in(wanted)
     applied: Json = merge_patch(result, wanted)
     return applied
+
+
+def is_guessed(manifest: Json, old: Json, new: Json) -> bool:
+    """Whether `new` has lost a field that `kubectl apply`, for lack of a record, would have left alone."""
+    wanted = _as_applied(manifest)
+    author = _author(old, wanted)
+    if _last_applied(old) is not None or author is None or author["operation"] == "Apply":
+        return False
+    left_alone = {change.path for change in field_changes(merge_patch(old, wanted), new)}
+    changed = [change for change in field_changes(old, new) if change.before is not MISSING]
+    return any(change.path in left_alone for change in changed)
 
 
 def _as_applied(manifest: Json) -> Json:

@@ -4,18 +4,18 @@ from collections.abc import Callable
 from typing import Any
 
 from kubewright.cache.entry import MANAGED_LABEL
+from kubewright.cache.origin import is_our_entry
+from kubewright.controller.children.fields import covers
 from kubewright.controller.diff import FieldChange, field_changes
-from kubewright.controller.marks import MARK_ANNOTATIONS, Keep, is_note, lifetime_of, owners_of, references_of
+from kubewright.controller.marks import MARK_ANNOTATIONS, Keep, is_note, lifetime_of, owners_of
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
 from kubewright.model.merge import MISSING
 from kubewright.plan.ledger import Touched
+from kubewright.plan.restarts import has_pods, is_by_product, is_pod, stops_pods
 from kubewright.plan.result import Action, FieldDiff, PlannedChange
 
 Scrub = Callable[[str], str]
-_WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet")
-_KEEPERS_OF_PODS = (*_WORKLOADS, "ReplicaSet", "ReplicationController", "Job", "Service")
-_BY_PRODUCTS = ("Pod", "ReplicaSet", "ControllerRevision", "EndpointSlice")
 _MARKS = {f"metadata.annotations.{name}" for name in MARK_ANNOTATIONS} | {f"metadata.labels.{MANAGED_LABEL}"}
 
 
@@ -26,18 +26,21 @@ def change_of(touched: Touched, scrub: Scrub) -> PlannedChange | None:
     if action is None or (touched.was_collected and before and is_by_product(before)):
         return None
     fields: list[FieldChange] = []
+    restarts_pods = _restarts_pods(touched, action)
     if before and after and action != "delete":
         fields = field_changes(before, after)
-        if action == "update" and not fields:
+        if action == "update" and not (fields or restarts_pods):
             return None
         if action != "update":
             fields = [each for each in fields if each.path not in _MARKS]
+        if action == "replace":
+            fields = [each for each in fields if _is_ours(each, before, after)]
     return PlannedChange(
         action,
         touched.ref,
         None if touched.was_asked_for else touched.cause,
         [_shown(touched.kind, each, scrub) for each in fields],
-        _restarts_pods(touched, action, fields),
+        restarts_pods,
         _as_new(touched.kind, after, scrub) if after and action == "create" else None,
         after["metadata"].get("generateName", "") if after and action == "create" else "",
     )
@@ -56,37 +59,26 @@ def _action(touched: Touched) -> Action | None:
     return "adopt" if new_owners and not (is_joined or touched.was_asked_for) else "update"
 
 
-def is_by_product(obj: Json) -> bool:
-    """Whether Kubernetes made it for a workload or a Service, so that it says nothing new by going too."""
-    return obj["kind"] in _BY_PRODUCTS and any(
-        each["kind"] in _KEEPERS_OF_PODS for each in references_of(obj)
-    )
-
-
-def _restarts_pods(touched: Touched, action: Action, fields: list[FieldChange]) -> bool:
-    kind, before, after = touched.kind, touched.stored, touched.planned
-    if before is None:
+def _restarts_pods(touched: Touched, action: Action) -> bool:
+    before, after = touched.stored, touched.planned
+    if before is None or not has_pods(before):
         return False
-    if (kind.group, kind.name) == ("", "Pod"):
-        comes_back = any(each["kind"] in _KEEPERS_OF_PODS for each in references_of(before))
-        if action == "delete":
-            return comes_back and not touched.was_collected
-        return action == "replace" or any(
-            each.steps[0] == "spec" and each.steps[-1] == "image" for each in fields
-        )
-    if kind.group != "apps" or kind.name not in _WORKLOADS or after is None or action == "delete":
-        return False
-    spec = after["spec"]
-    if not (before["spec"].get("replicas", 1) and spec.get("replicas", 1)):
-        return False
+    if after is None or action == "delete":
+        return is_pod(before) and is_by_product(before) and not touched.was_collected
     if action == "replace" and not touched.has_orphaned:
-        return True
-    is_held = spec.get("paused") or spec.get("updateStrategy", {}).get("type") == "OnDelete"
-    return not is_held and any(each.steps[:2] == ("spec", "template") for each in fields)
+        return has_pods(after)
+    return has_pods(after) and (touched.has_stopped_pods or stops_pods(before, after))
+
+
+def _is_ours(change: FieldChange, *sides: Json) -> bool:
+    """Whether we have applied the field. The rest of a successor differs as the server chooses."""
+    entries = [each for side in sides for each in side["metadata"].get("managedFields", ())]
+    return any(is_our_entry(each) and covers(each.get("fieldsV1", {}), change.steps) for each in entries)
 
 
 def _shown(kind: Kind, change: FieldChange, scrub: Scrub) -> FieldDiff:
-    mask = _mask(kind, change.steps[0])
+    is_annotation = change.steps[:2] == ("metadata", "annotations") and change.path not in _MARKS
+    mask = _mask(kind, "annotations" if is_annotation else change.steps[0])
     sides = [
         side if side is MISSING else mask or _scrubbed(side, scrub) for side in (change.before, change.after)
     ]
@@ -104,7 +96,8 @@ def _as_new(kind: Kind, obj: Json, scrub: Scrub) -> Json:
             if f"metadata.{field}.{key}" not in _MARKS and not is_note(key)
         }
         if own:
-            metadata[field] = _scrubbed(own, scrub)
+            mask = _mask(kind, field)
+            metadata[field] = dict.fromkeys(own, mask) if mask else _scrubbed(own, scrub)
     shown = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata}
     for field, value in obj.items():
         mask = _mask(kind, field)
@@ -114,8 +107,11 @@ def _as_new(kind: Kind, obj: Json, scrub: Scrub) -> Json:
 
 
 def _mask(kind: Kind, field: object) -> str | None:
-    """What stands for each value under a top-level field, if they are not to be shown."""
-    if (kind.group, kind.name) == ("", "Secret") and field in ("data", "stringData"):
+    """What stands for each value under a field, if they are not to be shown.
+
+    Some tools keep a copy of the whole Secret in one of its annotations.
+    """
+    if (kind.group, kind.name) == ("", "Secret") and field in ("data", "stringData", "annotations"):
         return "[redacted]"
     return "[binary]" if field == "binaryData" else None
 

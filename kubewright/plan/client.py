@@ -5,8 +5,10 @@ from typing import Any, NoReturn
 from urllib.parse import parse_qsl
 
 from kubewright.client.client import Client
+from kubewright.client.errors import ApiError
 from kubewright.model.base import Json
 from kubewright.model.objects import Key
+from kubewright.plan.redaction import without_echo
 
 
 class DryRunClient(Client):
@@ -26,7 +28,11 @@ class DryRunClient(Client):
             query = {**dict(parse_qsl(in_path)), **(query or {}), "dryRun": "All"}
         if method == "DELETE":  # once a deletion has a body, the server ignores its query
             body = {**(body or {}), "dryRun": ["All"]}
-        return await super().request(method, path, body, query=query, **options)
+        try:
+            return await super().request(method, path, body, query=query, **options)
+        except ApiError as error:
+            error.args = (without_echo(str(error)),)
+            raise
 
     async def evict(self, pod: Key, options: Json) -> Json:
         return await super().evict(pod, options | {"dryRun": ["All"]})

@@ -89,11 +89,12 @@ class Collector:
         while self.has_work:
             if self._due:
                 owner, obj = self._due.pop(0)
+                token = CAUSE.set(owner)
                 victims = await self._what_goes_with(owner, obj)
             else:
                 owner, touched = self._shrunk.popitem()
+                token = CAUSE.set(owner)
                 victims = await self._claims_of_removed_pods(touched)
-            token = CAUSE.set(owner)
             for victim in victims:
                 await self._overlay.collect(*victim.ref, victim.uid)
             CAUSE.reset(token)
@@ -108,6 +109,9 @@ class Collector:
         candidates = {*listing.by_owner[uid_of(obj)], *self._planned_dependents[uid_of(obj)]}
         present = [each for each in map(self._as_planned, candidates) if each]
         doomed = {each for each in present if each.owners and each.owners <= self._gone}
+        for each in present:
+            if each not in doomed and uid_of(obj) in each.owners:
+                await self._overlay.drop_owners(*each.ref, self._gone)
         return sorted(doomed, key=lambda each: str(each.ref))
 
     def _as_planned(self, listed: _Listed) -> _Listed | None:

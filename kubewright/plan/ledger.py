@@ -10,6 +10,8 @@ from typing import NamedTuple
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
 from kubewright.model.objects import Key, describe
+from kubewright.plan.redaction import LineRedactor
+from kubewright.plan.restarts import stops_pods
 from kubewright.plan.versions import resource_of
 from kubewright.text.redaction import Redactor
 
@@ -40,10 +42,14 @@ class Touched:
     cause: Ref | None = None
     was_asked_for: bool = False
     """It is what the plan was asked about: in the file, or to be deleted."""
+    was_deleted: bool = False
+    """The plan has deleted it, even if its deletion had begun already."""
     was_collected: bool = False
     """It went with its owner."""
     has_orphaned: bool = False
     """It was deleted with `--cascade=orphan`, so that its dependents stay."""
+    has_stopped_pods: bool = False
+    """One of the writes to it has, even if a later one has undone that write."""
 
     @property
     def ref(self) -> Ref:
@@ -52,11 +58,10 @@ class Touched:
     @property
     def is_leaving(self) -> bool:
         """Whether the plan has deleted it, and a finalizer still holds it."""
-        was, now = (
-            bool(side) and "deletionTimestamp" in side["metadata"]
-            for side in (self.stored or {}, self.planned or {})
-        )
-        return now and not was
+        if self.planned is None or "deletionTimestamp" not in self.planned["metadata"]:
+            return False
+        was_leaving = self.stored is not None and "deletionTimestamp" in self.stored["metadata"]
+        return self.was_deleted or not was_leaving
 
     @property
     def is_new(self) -> bool:
@@ -76,7 +81,7 @@ class Ledger:
     def __init__(self) -> None:
         self.notes: dict[str, Ref | None] = {}
         """What a reader of the plan should know, and the object that an author's words in it are about."""
-        self.redactors: defaultdict[str, Redactor] = defaultdict(Redactor)
+        self.redactors: defaultdict[str, Redactor] = defaultdict(LineRedactor)
         """By namespace. With one for the cluster, a tenant's user name would garble everybody's diffs."""
         self.on_change: list[Callable[[Touched, Json | None], None]] = []
         """Told of each change, with the state before it."""
@@ -96,7 +101,7 @@ class Ledger:
         self.notes[text] = about
 
     def learn(self, obj: Json) -> None:
-        if obj.get("kind") == "Secret":
+        if obj.get("kind") == "Secret" and isinstance(obj.get("data"), dict):
             self.redactors[obj["metadata"].get("namespace", "")].learn(obj)
 
     def enter(self, touched: Touched, planned: Json | None) -> None:
@@ -106,6 +111,8 @@ class Ledger:
             planned = planned | {"metadata": planned["metadata"] | {"resourceVersion": version}}
             self.learn(planned)
         previous, touched.planned = touched.planned, planned
+        if previous and planned and stops_pods(previous, planned):
+            touched.has_stopped_pods = True
         if touched.cause is None and CAUSE.get() != touched.ref:
             touched.cause = CAUSE.get()
         self.of_kind(touched.kind)[touched.key] = touched

@@ -4,7 +4,7 @@ import asyncio
 import secrets
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -16,6 +16,7 @@ from kubewright.client.client import FIELD_MANAGER
 from kubewright.client.errors import ApiError, Conflict
 from kubewright.controller.children.orphaning import ORPHAN_ANNOTATION
 from kubewright.controller.diff import field_changes
+from kubewright.controller.marks import references_of
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
 from kubewright.model.merge import merge_patch
@@ -30,6 +31,7 @@ from kubewright.plan.versions import Versions, resource_of
 from kubewright.plan.webhooks import OwnWebhooks
 
 Request = Callable[[], Awaitable[Json]]
+_SECRET = Kind("v1", "Secret")
 
 
 class Overlay(OverlayReads):
@@ -130,6 +132,23 @@ class Overlay(OverlayReads):
                 target.was_collected = "deletionTimestamp" not in target.planned["metadata"]
                 self._begin_deletion(kind, target, self._guarded(kind, target, {}))
 
+    async def drop_owners(self, kind: Kind, key: Key, gone: Collection[str]) -> None:
+        """What the garbage collector does to an object that has another owner still."""
+        async with self._holding(kind, key) as target:
+            if target.planned:
+                obj = self._guarded(kind, target, {})
+                obj["metadata"]["ownerReferences"] = [
+                    each for each in references_of(obj) if each["uid"] not in gone
+                ]
+                self._store(kind, target, obj)
+
+    async def learn_secrets(self, namespace: str) -> None:
+        """A value that the plan shows may come from a Secret that no pass has read."""
+        if namespace:
+            with suppress(ApiError):  # then the reader sees no more here than in the objects themselves
+                for secret in await self._client.list_all(_SECRET, namespace):
+                    self.ledger.learn(secret)
+
     @asynccontextmanager
     async def _holding(self, kind: Kind, key: Key) -> AsyncIterator[Touched]:
         """The object, for one write at a time. It enters the ledger only if that changes it."""
@@ -152,6 +171,7 @@ class Overlay(OverlayReads):
     async def _write(self, kind: Kind, target: Touched, wanted: Json, request: Request | None) -> Json:
         """`request` sends the write as it was made. A person's has none."""
         is_by_hand = request is None
+        self.ledger.learn(wanted)
         old = target.planned and self.versions.copy_as(kind, target.planned)
         defaulted = await self.webhooks.default(kind, wanted, old) if self.webhooks else wanted
         if defaulted != wanted or self.ledger.find(kind, target.key):
@@ -175,6 +195,9 @@ class Overlay(OverlayReads):
 
     def _begin_deletion(self, kind: Kind, target: Touched, old: Json) -> Json:
         metadata = old["metadata"]
+        target.was_deleted = True
+        if not self.ledger.find(kind, target.key):
+            self.ledger.enter(target, target.planned)
         metadata.setdefault("deletionTimestamp", format_time(now()))
         # Kubernetes removes its own finalizers by itself, as soon as nothing uses the object.
         metadata["finalizers"] = [name for name in metadata.get("finalizers", ()) if not _is_built_in(name)]

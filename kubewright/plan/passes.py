@@ -22,7 +22,7 @@ from kubewright.controller.state import KeyState
 from kubewright.controller.tasks import Tasks
 from kubewright.guard import guarded
 from kubewright.model.kinds import Kind
-from kubewright.model.objects import Key, Object, metadata_of
+from kubewright.model.objects import Key, Object, kind_of, metadata_of
 from kubewright.model.selector import Selector
 from kubewright.plan.ledger import CAUSE, Ledger, Ref
 from kubewright.text.redaction import LOG_SCOPE, Redactor
@@ -42,6 +42,12 @@ class Ending:
     """Of all the passes, each once."""
     later: float | None = None
     """After how many seconds the last pass wanted another."""
+
+    @property
+    def is_retried(self) -> bool:
+        """Whether it has not finished, and a timer would bring the next pass."""
+        backs_off = any(problem.state == "failed" and not problem.terminal for problem in self.problems)
+        return backs_off or (bool(self.problems) and self.later is not None)
 
 
 class Passes:
@@ -79,6 +85,12 @@ class Passes:
     @property
     def kind(self) -> Kind:
         return self._wiring.access.primary
+
+    @property
+    def other_kinds(self) -> list[Kind]:
+        """Those that it declares, besides its own."""
+        watched = [watch.kind for watch in self._wiring.controller.watches]
+        return [kind_of(form) for form in (*self._wiring.access.forms[1:], *watched)]
 
     @property
     def has_handlers_due(self) -> bool:

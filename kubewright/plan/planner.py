@@ -12,7 +12,7 @@ from kubewright.model.base import Json
 from kubewright.model.errors import InputError
 from kubewright.model.kinds import Kind
 from kubewright.model.objects import key_of
-from kubewright.plan.applying import apply_file
+from kubewright.plan.applying import apply_file, is_guessed
 from kubewright.plan.client import DryRunClient
 from kubewright.plan.ledger import Ref, Touched
 from kubewright.plan.report import PlanWriter
@@ -32,6 +32,10 @@ class Manifest:
     body: Json
     source: str
     """Where it comes from, for messages."""
+
+    @property
+    def ref(self) -> Ref:
+        return Ref(self.kind, key_of(self.body))
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,8 @@ async def make_plan(
         _check_lists(world)
         for controller in world.controllers:
             controller.on_child = world.include
-        survey = None if question.is_about_everything else Survey(setup, world, stack)
+        given = [*question.delete, *(manifest.ref for manifest in question.apply)]
+        survey = None if question.is_about_everything else Survey(setup, world, stack, given)
         await _ask(world, setup, question)
         hastened: set[Touched] = set()
         while True:
@@ -99,11 +104,22 @@ def _check_lists(world: World) -> None:
 
 async def _ask(world: World, setup: Setup, question: Question) -> None:
     for manifest in question.apply:
-        ref = Ref(manifest.kind, key_of(manifest.body))
+        ref = manifest.ref
         try:
             await world.overlay.edit(*ref, partial(apply_file, manifest.body))
         except ApiError as error:
-            raise _refusal(world, f"{manifest.source}: {ref} would be refused", ref, error) from None
+            raise await _refusal(world, f"{manifest.source}: {ref} would be refused", ref, error) from None
+        edited = world.ledger.find(*ref)
+        if (
+            edited
+            and edited.stored
+            and edited.planned
+            and is_guessed(manifest.body, edited.stored, edited.planned)
+        ):
+            world.ledger.note(
+                f"{ref} has no record of an earlier apply, so this is planned as `kubectl replace`. "
+                "`kubectl apply` would keep the fields that the file lacks."
+            )
         world.include(ref)
     for ref in question.delete:
         try:
@@ -111,7 +127,7 @@ async def _ask(world: World, setup: Setup, question: Question) -> None:
         except ApiError as error:
             if isinstance(error, NotFound) and is_absent(error):
                 raise InputError(f"{ref} does not exist") from None
-            raise _refusal(world, f"the deletion of {ref} would be refused", ref, error) from None
+            raise await _refusal(world, f"the deletion of {ref} would be refused", ref, error) from None
         world.include(ref)
     for ref in question.only or ():
         world.include(ref)
@@ -121,7 +137,8 @@ async def _ask(world: World, setup: Setup, question: Question) -> None:
             await controller.check_standing_objects(setup.covers)
 
 
-def _refusal(world: World, what: str, ref: Ref, error: ApiError) -> InputError:
+async def _refusal(world: World, what: str, ref: Ref, error: ApiError) -> InputError:
+    await world.overlay.learn_secrets(ref.key[0])
     return InputError(f"{what}: {world.ledger.redactors[ref.key[0]].scrub(str(error))}")
 
 

@@ -43,6 +43,8 @@ class Rehearsal:
         `request` sends the write itself, which says something only while the plan has not touched the
         object. With `strict`, a field that the kind lacks is refused.
         """
+        if target.planned is None:
+            self._check_namespace_stays(target)
         try:
             if request and not self._is_namespace_new(target):
                 return await request()
@@ -78,13 +80,33 @@ class Rehearsal:
         stored, planned = target.stored, target.planned
         assert planned is not None
         is_leaving = "deletionTimestamp" in planned["metadata"]
-        if stored is None or target.is_new or is_leaving or not field_changes(planned, wanted):
+        changes = field_changes(planned, wanted)
+        if is_leaving or not changes:
+            return wanted
+        if stored is None or target.is_new:
+            await self._check_as_new(target, wanted, [change.path for change in changes])
             return wanted
         patch = merge_patch_between(_content(stored), _content(wanted))
         reply = await self._client.patch(target.kind, target.key, patch, _options(strict))
         if wanted["metadata"].get("managedFields") == stored["metadata"].get("managedFields"):
             wanted = merge_patch(wanted, {"metadata": {"managedFields": None}})  # the reply knows better
         return _with_state_of(wanted, reply)
+
+    async def _check_as_new(self, target: Touched, wanted: Json, changed: list[str]) -> None:
+        """Only a refusal of the changed fields counts: the others may hold what the server has chosen."""
+        try:
+            await self._create(target, wanted, strict=False)
+        except ApiError as error:
+            causes = (error.status.get("details") or {}).get("causes") or ()
+            refused = [cause["field"] for cause in causes if cause.get("field")]
+            if any(path.startswith(field) or field.startswith(path) for field in refused for path in changed):
+                raise
+
+    def _check_namespace_stays(self, target: Touched) -> None:
+        namespace = self._ledger.find(NAMESPACE, ("", target.key[0]))
+        if namespace and (namespace.planned is None or namespace.is_leaving):
+            status = {"details": {"causes": [{"reason": "NamespaceTerminating"}]}}
+            raise ApiError(403, f"{target.ref} cannot be made, since its namespace is deleted", status)
 
     async def _create(self, target: Touched, wanted: Json, strict: bool) -> Json:
         kind, body = target.kind, _content(wanted)

@@ -3,16 +3,15 @@
 import inspect
 import shlex
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from kubewright.cache.informer import NotServed
 from kubewright.client.errors import ApiError, NotFound
 from kubewright.controller.base import access_of
+from kubewright.controller.diff import field_changes
 from kubewright.controller.effects import Effect, Exec, OutsideChange, PortForward
 from kubewright.controller.outcome import Failure, Outcome
-from kubewright.model.kinds import Kind
 from kubewright.model.objects import key_of, kind_of
 from kubewright.plan.changes import change_of
 from kubewright.plan.ledger import Ref
@@ -20,8 +19,6 @@ from kubewright.plan.passes import Ending, Passes
 from kubewright.plan.result import Plan, PlannedEffect, Skipped, Stop
 from kubewright.plan.versions import resource_of
 from kubewright.plan.world import Setup, World
-
-_SECRET = Kind("v1", "Secret")
 
 
 class PlanWriter:
@@ -36,8 +33,10 @@ class PlanWriter:
     async def write(self, asked_about: Sequence[Ref] | None) -> Plan:
         """`asked_about` is None for a plan about everything."""
         world, plan = self._world, self._plan
-        await self._learn_all_secrets()
-        plan.objects = len({(each.kind, key) for each in world.controllers for key in each.counts})
+        for namespace in {each.key[0] for each in self._ledger if each.planned}:
+            await world.overlay.learn_secrets(namespace)
+        objects = {(each.kind, key) for each in world.controllers for key in each.counts}
+        plan.objects, plan.namespaces = len(objects), sorted({key[0] for _, key in objects} - {""})
         self._add_changes()
         for controller in world.controllers:
             self._add_passes(controller)
@@ -52,13 +51,6 @@ class PlanWriter:
         if asked_about is None:
             plan.notes += self._left_out()
         return plan
-
-    async def _learn_all_secrets(self) -> None:
-        """A value that a diff takes away may come from a Secret that no pass reads any longer."""
-        for namespace in {each.key[0] for each in self._ledger if each.planned} - {""}:
-            with suppress(ApiError):  # then the reader can see no more here than in the objects themselves
-                for secret in await self._setup.client.list_all(_SECRET, namespace):
-                    self._ledger.learn(secret)
 
     def _scrub(self, ref: Ref | None, cause: Ref | None, text: str) -> str:
         for namespace in sorted({"", *(each.key[0] for each in (ref, cause) if each)}):
@@ -144,7 +136,11 @@ class PlanWriter:
     def _undone_edits(self) -> Iterator[str]:
         for touched in self._ledger:
             if touched.was_asked_for and touched.cause and touched.planned:
-                what = "make it again" if touched.is_new and touched.stored else "change it in turn"
+                what = "change it in turn"
+                if touched.stored and touched.is_new:
+                    what = "make it again"
+                elif touched.stored and not field_changes(touched.stored, touched.planned):
+                    what = "undo it"
                 yield f"After your change of {touched.ref}, the controller of {touched.cause} would {what}."
 
     def _blind_spots(self) -> Iterator[str]:

@@ -69,6 +69,8 @@ class Skipped:
 class Plan:
     objects: int = 0
     """How many had a pass."""
+    namespaces: list[str] = field(default_factory=list)
+    """Where those are."""
     changes: list[PlannedChange] = field(default_factory=list)
     effects: list[PlannedEffect] = field(default_factory=list)
     waiting: list[Stop] = field(default_factory=list)

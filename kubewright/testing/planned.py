@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from kubewright.cache.origin import is_our_entry
 from kubewright.controller.children.fields import Path, covers
 from kubewright.controller.diff import field_changes
+from kubewright.controller.marks import references_of
 from kubewright.local.audit import AuditLog
 from kubewright.local.cluster import WEBHOOKS_OFF
 from kubewright.local.processes import Background
@@ -16,10 +17,11 @@ from kubewright.model.base import Json
 from kubewright.model.merge import merge_patch
 from kubewright.model.objects import key_of
 from kubewright.plan.applying import apply_file
-from kubewright.plan.changes import change_of, is_by_product
+from kubewright.plan.changes import change_of
 from kubewright.plan.client import DryRunClient
 from kubewright.plan.ledger import Ref, Touched
 from kubewright.plan.planner import Manifest, Question, make_plan
+from kubewright.plan.restarts import is_by_product
 from kubewright.plan.result import Plan, PlannedChange
 from kubewright.testing.proxy import Request
 
@@ -178,7 +180,8 @@ def _real_changes(
         touched = Touched(*ref, old, new, was_asked_for=ref == edited)
         is_gone = old is not None and (new is None or touched.is_new or touched.is_leaving)
         touched.was_collected = is_gone and not was_removed
-        if not (own or is_gone or ref == edited):
+        has_lost_an_owner = old and new and len(references_of(new)) < len(references_of(old))
+        if not (own or is_gone or has_lost_an_owner or ref == edited):
             continue
         if old and touched.is_new and is_by_product(old):
             new = touched.planned = None  # it is its workload that has made the next one

@@ -107,7 +107,9 @@ class _Builder:
 
     def _alias(self, event: Any, location: Location) -> Any:
         if event.anchor not in self._anchors:
-            raise self._refuse(event, f"*{event.anchor} refers to no earlier anchor")
+            raise self._refuse(
+                event, "an alias refers to no earlier anchor; put a value that begins with * in quotes"
+            )
         value, size = self._anchors[event.anchor]
         self._nodes += size
         self._aliased += size

@@ -1,15 +1,17 @@
 """From the command line to a plan on the screen, and an exit status."""
 
 import asyncio
-import contextlib
 import json
 import os
+import signal
 import sys
 import traceback
+from contextlib import suppress
+from typing import NoReturn, TextIO
 
 from rich.console import Console
 
-from kubewright.cli.plan.output import show_plan
+from kubewright.cli.plan.output import render_plan
 from kubewright.cli.plan.progress import showing_progress
 from kubewright.cli.plan.question import PlanRequest, question_of
 from kubewright.client.config import load_config
@@ -31,28 +33,48 @@ from kubewright.project.registry import Project
 from kubewright.threads import DefaultExecutor
 
 _ERROR, _INTERRUPTED = 2, 130
+_SHOW_CURSOR = "\x1b[?25h"
 
 
-def run_plan(request: PlanRequest) -> int:
-    """Whatever goes wrong, the status is never 1, which would say that there are changes."""
+def run_plan(request: PlanRequest) -> NoReturn:
+    """Ends the process. Whatever goes wrong, the status is never 1, which would say that there are changes.
+
+    A plan leaves nothing to clean up. So no task or thread of an author's is waited for, nor, on Ctrl-C,
+    code that blocks.
+    """
+    signal.signal(signal.SIGINT, lambda *_: _exit(_INTERRUPTED))
+    output = _keep_stdout()
     try:
-        with contextlib.redirect_stdout(sys.stderr):  # an author's print must not end up in the JSON
-            plan, namespaces = asyncio.run(_plan(request))
+        plan, namespaces = asyncio.new_event_loop().run_until_complete(_plan(request))
         if request.as_json:
-            print(json.dumps(plan.to_json(with_new_objects=request.verbose), indent=2))
+            text = json.dumps(plan.to_json(with_new_objects=request.verbose), indent=2) + "\n"
         else:
-            show_plan(Console(highlight=False, soft_wrap=True), plan, namespaces, verbose=request.verbose)
+            console = Console(file=output, highlight=False, soft_wrap=True)
+            text = render_plan(console, plan, namespaces, verbose=request.verbose)
+        with suppress(BrokenPipeError):  # as under `| head`
+            print(text, end="", file=output, flush=True)
     except (InputError, ApiError) as error:
-        print(error, file=sys.stderr)
-        return _ERROR
-    except KeyboardInterrupt:
-        return _INTERRUPTED
-    except BrokenPipeError:  # as under `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (Exception, SystemExit):
-        traceback.print_exc()
-        return _ERROR
-    return plan.exit_status
+        _exit(_ERROR, f"{error}\n")
+    except BaseException:
+        _exit(_ERROR, traceback.format_exc())
+    _exit(plan.exit_status)
+
+
+def _keep_stdout() -> TextIO:
+    """Standard output, for the plan alone. What an author's code prints goes to standard error."""
+    kept = os.fdopen(os.dup(sys.stdout.fileno()), "w", encoding=sys.stdout.encoding)
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    sys.stdout = sys.stderr
+    return kept
+
+
+def _exit(status: int, message: str = "") -> NoReturn:
+    try:
+        if sys.__stderr__ and sys.__stderr__.isatty():
+            message += _SHOW_CURSOR  # the progress bar hides it
+        print(message, end="", file=sys.__stderr__, flush=True)
+    finally:
+        os._exit(status)
 
 
 async def _plan(request: PlanRequest) -> tuple[Plan, list[str]]:

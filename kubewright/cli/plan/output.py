@@ -28,11 +28,14 @@ _LONGEST_INLINE = 40
 _KINDS_IN_A_LINE = 8
 
 
-def show_plan(console: Console, plan: Plan, namespaces: Sequence[str], *, verbose: bool) -> None:
+def render_plan(console: Console, plan: Plan, namespaces: Sequence[str], *, verbose: bool) -> str:
+    """The text for that console, in colour if it takes that."""
     lines = [*_summary(plan, namespaces), *_details(plan, verbose), *_footnotes(plan)]
     for line in lines:
         line.plain = _printable(line.plain, console.encoding)
-    console.print(Text("\n").join(lines))
+    with console.capture() as captured:
+        console.print(Text("\n").join(lines))
+    return captured.get()
 
 
 def _printable(text: str, encoding: str) -> str:
@@ -47,13 +50,14 @@ def _counted(number: int, one: str, many: str = "") -> str:
 def _summary(plan: Plan, namespaces: Sequence[str]) -> Iterator[Text]:
     outside = [effect for effect in plan.effects if effect.is_change]
     total = len(plan.changes) + len(outside)
-    place = (
-        f"{'namespaces' if namespaces[1:] else 'namespace'} {', '.join(namespaces)}"
-        if namespaces
-        else "all namespaces"
-    )
     found = _counted(total, "change") if total else "No changes found" if plan.errors else "No changes"
-    yield Text.assemble((found, "bold"), f", from {_counted(plan.objects, 'object')} in {place}.")
+    if plan.objects:
+        rest = f", from {_counted(plan.objects, 'object')}{_place(plan.namespaces)}."
+    elif total:
+        rest = ". No controller that was planned reacts."
+    else:
+        rest = f". There is no object to plan{_place(namespaces)}."
+    yield Text.assemble((found, "bold"), rest)
     for action, style in _STYLES.items():
         kinds = Counter(change.target.kind.name for change in plan.changes if change.action == action)
         kinds.update("outside the cluster" for effect in outside if effect.action == action)
@@ -76,6 +80,12 @@ def _summary(plan: Plan, namespaces: Sequence[str]) -> Iterator[Text]:
         yield Text(f"  For {_counted(waiting, 'object')}, the plan ends at a wait.")
     if plan.skipped:
         yield Text(f"  {_counted(len(plan.skipped), 'controller is', 'controllers are')} skipped.", "bold")
+
+
+def _place(namespaces: Sequence[str]) -> str:
+    if len(namespaces) > 1:
+        return f" in {len(namespaces):,} namespaces"
+    return f" in namespace {namespaces[0]}" if namespaces else ""
 
 
 def _loses_data(change: PlannedChange) -> bool:

@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress
@@ -30,6 +30,7 @@ def showing_progress() -> Iterator[Callable[[int], None]]:
             is_due = done % _PASSES_TO_A_LINE == 0 or time.monotonic() - last_line > _SECONDS_TO_A_LINE
             if is_due and not console.is_terminal:
                 last_line = time.monotonic()
-                print(f"Planning: {done:,} of {done + remaining:,} passes", file=sys.stderr, flush=True)
+                with suppress(BrokenPipeError):
+                    print(f"Planning: {done:,} of {done + remaining:,} passes", file=sys.stderr, flush=True)
 
         yield on_pass

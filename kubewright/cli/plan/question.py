@@ -176,9 +176,7 @@ def _placed(obj: Json, kind: Kind, namespace: str, given: str | None, where: str
         if not isinstance(metadata.get(field), form | None):
             raise InputError(f"{where}: metadata.{field}: must be a {'string' if form is str else 'mapping'}")
     if kind.name == "Secret" and not kind.group:
-        for key, value in (obj.get("stringData") or {}).items():
-            if not isinstance(value, str):
-                raise InputError(f"{where}: stringData.{key}: must be a string; put it in quotes")
+        _check_secret(obj, where)
     own = metadata.get("namespace")
     if kind.namespaced and own and given and own != given:
         raise InputError(f"{where}: metadata.namespace: is {own}, but -n says {given}")
@@ -186,3 +184,14 @@ def _placed(obj: Json, kind: Kind, namespace: str, given: str | None, where: str
     if kind.namespaced:
         metadata["namespace"] = own or namespace
     return obj | {"metadata": metadata}
+
+
+def _check_secret(secret: Json, where: str) -> None:
+    """The server would quote what is wrong with it."""
+    for field in ("data", "stringData"):
+        entries = secret.get(field) or {}
+        if not isinstance(entries, dict):
+            raise InputError(f"{where}: {field}: must be a mapping, with a space after each colon")
+        for key, value in entries.items():
+            if not isinstance(value, str) and not (value is None and field == "data"):
+                raise InputError(f"{where}: {field}.{key}: must be a string; put it in quotes")

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +15,7 @@ from kubewright.codegen.deployment import manager_objects
 from kubewright.local.audit import AuditLog
 from kubewright.testing import eventually
 from kubewright.text import yamlio
+from tests.framework.cli.folder import Folder
 from tests.support import ROOT
 
 pytestmark = [pytest.mark.commands, pytest.mark.controllers("memcached")]
@@ -144,3 +146,74 @@ def test_a_thousand_objects_get_progress_and_a_summary_first(kube, plan):
     assert status == 1 and f"from 1,000 objects in namespace {kube.namespace}" in summary[0]
     assert "  create  1,000 ConfigMap" in summary and len(summary) < 6
     assert "Planning: 500 of 1,000 passes" in progress and text.count("+ create ConfigMap") == 1000
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("stringData: {p: TOP-SECRET}\nlables: {}", 'unknown field "lables"'),
+        ("stringdata: {p: TOP-SECRET}", 'unknown field "stringdata"'),
+        ("data: {p: TOP-SECRET!}", "base64"),
+        ("stringData:\n  p:TOP-SECRET", "must be a mapping"),
+        ("stringData:\n  p: *TOP-SECRET", "in quotes"),
+    ],
+)
+def test_a_secret_that_is_refused_is_not_quoted(kube, plan, content, cause):
+    kube.create(Kind("v1", "Secret").new("login", stringData={"p": "old"}))
+    file = f"apiVersion: v1\nkind: Secret\nmetadata: {{name: login}}\n{content}\n"
+    status, text, error = plan("-f", "-", stdin=file.encode())
+    assert (status, text) == (2, "") and cause in error
+    assert "TOP-SECRET" not in error and "VE9QLVNFQ1JFV" not in error
+
+
+UNRULY = """
+import asyncio
+import os
+import threading
+import time
+from pathlib import Path
+
+from kubernetes.client import V1ConfigMap
+from kubewright import Controller
+
+
+class ConfigMapController(Controller[V1ConfigMap]):
+    supports_dry_run = True
+    timeout = 1
+
+    async def reconcile(self, obj, ctx):
+        print("printed")
+        os.system("echo echoed")
+        threading.Thread(target=time.sleep, args=[600], daemon=False).start()
+        if obj.metadata.name == "blocks":
+            Path("blocked").touch()
+            time.sleep(600)
+        if obj.metadata.name == "hangs":
+            await asyncio.to_thread(time.sleep, 600)
+"""
+
+
+def test_an_authors_output_and_threads_do_not_spoil_the_result(cluster, kube, tmp_path):
+    folder = Folder(tmp_path)
+    folder.ok("init", "--domain", "example.com", "--project-name", "unruly")
+    folder.ok(
+        "create", "api", "--group", "core", "--version", "v1", "--kind", "ConfigMap", "--resource=false"
+    )
+    (source,) = tmp_path.glob("controllers/**/configmap.py")
+    source.write_text(UNRULY)
+    for name in ("blocks", "fine", "hangs"):
+        kube.create(Kind("v1", "ConfigMap").new(name))
+    arguments = ["plan", "--kubeconfig", str(cluster.kubeconfig), "-n", kube.namespace]
+
+    done = folder.run(*arguments, "cm/hangs", "-o", "json")
+    assert done.returncode == 2 and "did not finish in 1 s" in json.loads(done.stdout)["errors"][0]["message"]
+    assert "printed" in done.stderr and "echoed" in done.stderr
+
+    command = [sys.executable, "-m", "kubewright", *arguments]
+    with subprocess.Popen([*command, "cm/fine"], cwd=tmp_path, stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert process.wait(60) == 0
+    with subprocess.Popen([*command, "cm/blocks"], cwd=tmp_path) as process:
+        eventually((tmp_path / "blocked").exists, 60)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) == 130

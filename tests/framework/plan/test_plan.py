@@ -4,11 +4,13 @@ import asyncio
 import base64
 import copy
 import json
+import textwrap
 
 import pytest
 
 from kubewright import Failure, Keep, Kind, Waiting, Webhook, rolled_out, secret_data
 from kubewright.model.errors import InputError
+from kubewright.model.merge import merge_patch
 from kubewright.testing import eventually
 from tests.framework.widgets import (
     CONFIG_MAP,
@@ -277,8 +279,10 @@ def test_a_deletion_that_must_wait_still_shows_all_that_goes(kube, cluster, star
     )
     plan = manager.plan(kube.namespace, delete=[made])
     gone = ["Widget/w", "PersistentVolumeClaim/data", "ConfigMap/far", "Secret/foreign"]
-    assert actions(plan) == dict.fromkeys(gone, "delete")
+    assert actions(plan) == dict.fromkeys(gone, "delete") | {"Secret/shared": "update"}
     assert messages(plan, "waiting") == ["the backup is running"]
+    kube.delete(WIDGET, "w")
+    assert actions(manager.plan(kube.namespace, delete=[made])) == actions(plan)
 
     namespace = Kind("v1", "Namespace").new(kube.namespace)
     assert {"ConfigMap/kept", "ConfigMap/far", "Secret/shared"} <= set(
@@ -402,7 +406,11 @@ def test_an_edit_that_the_controller_would_undo_says_so(kube, start_manager):
     kube.wait(WIDGET, "w")
     child = eventually(lambda: kube.get(CONFIG_MAP, "one"))
     plan = manager.plan(kube.namespace, apply=[copy.deepcopy(child) | {"data": {"a": "mine"}}])
-    assert plan["changes"] == [] and "would change it in turn" in plan["notes"][0]
+    assert plan["changes"] == [] and "would undo it" in plan["notes"][0]
+    workload = kube.get(DEPLOYMENT, "w")
+    workload["spec"]["template"]["spec"]["containers"][0]["image"] = "mine"
+    undone = change(manager.plan(kube.namespace, apply=[workload]), "Deployment")
+    assert (undone["paths"], undone["restartsPods"]) == ([], True)
     plan = manager.plan(kube.namespace, delete=[child])
     assert actions(plan) == {"ConfigMap/one": "replace"} and "would make it again" in plan["notes"][0]
 
@@ -411,3 +419,77 @@ def test_a_paused_object_says_so(kube, start_manager):
     manager = start_manager(type("Paused", (shop,), {"is_paused": lambda self, obj: True}))
     plan = manager.plan(kube.namespace, apply=[widget()])
     assert actions(plan) == {"Widget/w": "create"} and "paused" in messages(plan, "waiting")[0]
+
+
+def test_readers_in_other_namespaces_and_co_owners_are_followed(kube, cluster, start_manager):
+    central = cluster.new_namespace()
+
+    @plannable()
+    async def sharing(obj, ctx):
+        await ctx.co_own(CONFIG_MAP.new("common", data={"first": obj.name}))
+        if await ctx.get(CONFIG_MAP, "switch", namespace=central.namespace):
+            await ctx.apply(CONFIG_MAP.new(obj.name))
+
+    manager = start_manager(sharing)
+    switch = central.create(CONFIG_MAP.new("switch"))
+    first = kube.create(widget("first"))
+    kube.wait(WIDGET, "first")
+    kube.create(widget("second"))
+    plan = manager.assert_planned(first, delete=True)
+    assert actions(plan) == {
+        "Widget/first": "delete",
+        "ConfigMap/first": "delete",
+        "ConfigMap/common": "update",
+    }
+    assert actions(manager.assert_planned(switch, delete=True))["ConfigMap/second"] == "delete"
+
+
+def test_nothing_is_made_again_in_a_namespace_that_goes(kube, cluster, start_manager):
+    other = cluster.new_namespace()
+
+    @plannable()
+    async def far(obj, ctx):
+        await ctx.apply(CONFIG_MAP.new("far", namespace=other.namespace))
+
+    manager = start_manager(far)
+    kube.create(widget())
+    kube.wait(WIDGET, "w")
+    plan = manager.plan(delete=[Kind("v1", "Namespace").new(other.namespace)])
+    assert actions(plan)["ConfigMap/far"] == "delete"
+    assert "its namespace is deleted" in messages(plan, "waiting")[0]
+
+
+def test_a_second_write_to_a_new_object_is_checked_too(kube, start_manager):
+    @plannable(owns=(DEPLOYMENT,))
+    async def twice(obj, ctx):
+        await ctx.patch(await ctx.apply(deployment()), {"spec": {"minReadySeconds": obj.spec.size - 1}})
+
+    manager = start_manager(twice)
+    assert manager.plan(kube.namespace, apply=[widget(size=2)])["errors"] == []
+    assert "minReadySeconds" in messages(manager.plan(kube.namespace, apply=[widget(size=0)]), "errors")[0]
+
+
+def test_a_file_without_a_record_of_its_last_version_says_how_it_is_taken(kube, start_manager):
+    manager = start_manager(shop)
+    kube.create(widget(children=["one"], size=0))
+    kube.wait(WIDGET, "w")
+    assert manager.plan(kube.namespace, apply=[widget(children=["two"], size=0)])["notes"] == []
+    assert "`kubectl replace`" in manager.plan(kube.namespace, apply=[widget(size=0)])["notes"][0]
+
+
+def test_a_key_that_is_indented_into_a_file_and_a_secrets_copy_of_itself_are_hidden(kube, start_manager):
+    key = "-----BEGIN KEY-----\nthe-first-long-line\nthe-second-long-line\n-----END KEY-----\n"
+
+    @plannable(reads=(SECRET,))
+    async def embedding(obj, ctx):
+        text = secret_data(await ctx.require(SECRET, "tls"))["key"].decode() if obj.spec.mode else ""
+        await ctx.apply(CONFIG_MAP.new("file", data={"yaml": "key: |\n" + textwrap.indent(text, "  ")}))
+
+    manager = start_manager(embedding)
+    secret = kube.create(SECRET.new("tls", stringData={"key": key}))
+    kube.create(widget())
+    kube.wait(WIDGET, "w")
+    copied = merge_patch(secret, {"metadata": {"annotations": {"original": '{"pin": "q7"}'}}})
+    plan = manager.plan(kube.namespace, apply=[widget(mode="on"), copied])
+    assert change(plan, "ConfigMap")["paths"] == ["data.yaml"] and change(plan, "Secret")["paths"]
+    assert "long-line" not in json.dumps(plan) and "q7" not in json.dumps(plan)

@@ -72,8 +72,8 @@ def test_a_netconfig_and_a_reservation_decide_what_an_ipset_gets(kube, manager):
 
     kube.create(ipset("last"))
     wait_message(kube, "IPSet", "last", "network net-1")
-    plan = manager.assert_planned(record, delete=True)
-    assert changes(plan) == {"delete Reservation/by-hand", "update Reservation/last"}
+    plan = manager.assert_planned(record, {"spec": {"reservation": {"net-1": {"address": "172.17.0.50"}}}})
+    assert changes(plan) == {"update Reservation/by-hand", "update Reservation/last"}
     assert addresses(kube.wait("IPSet", "last")) == ["172.17.0.100"]
 
 
