@@ -27,6 +27,7 @@ SHARE := \
 	tests/framework/plan/test_merging.py \
 	tests/framework/plan/test_command.py::test_an_edit_a_deletion_and_a_settled_cluster \
 	tests/framework/traces \
+	tests/framework/why \
 	tests/framework/connecting \
 	tests/framework/test_imports.py \
 	tests/framework/test_recipes.py \
