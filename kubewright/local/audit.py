@@ -7,7 +7,7 @@ import orjson
 from kubewright.model.kinds import BUILT_IN_GROUPS
 
 PLANNER = "planner"
-"""The user as whom tests plan."""
+"""The administrator as whom tests plan. The log has their every write."""
 POLICY = {
     "apiVersion": "audit.k8s.io/v1",
     "kind": "Policy",
@@ -28,6 +28,10 @@ POLICY = {
         {"level": "Metadata", "verbs": ["create", "patch"]},  # an apply is a patch, and may create
     ],
 }
+
+
+def planner_token(admin_token: str) -> str:
+    return f"{admin_token}-{PLANNER}"
 
 
 class AuditLog:

@@ -62,8 +62,6 @@ class ControlPlane:
         # Each watch is a connection, so handshakes add up. Where OpenSSL prefers P-384, they cost far more.
         self.tls.set_ecdh_curve("prime256v1")
         self.token = secrets.token_hex(24)
-        self.planner_token = secrets.token_hex(24)
-        """That of an administrator whose every write the audit log records."""
         self.kube = Kube(self.server, self.tls, self.token)
 
     def write(self, name: str, content: bytes) -> Path:
@@ -118,7 +116,7 @@ class ControlPlane:
         """Start etcd, empty, and the API server."""
         self.write_kubeconfig("kubeconfig", self.config())
         self.write("accounts.key", pki.new_key())
-        users = {"admin": self.token, audit.PLANNER: self.planner_token}
+        users = {"admin": self.token, audit.PLANNER: audit.planner_token(self.token)}
         tokens = "".join(f"{token},{user},{user},system:masters\n" for user, token in users.items())
         self.write("tokens.csv", tokens.encode())
         self.write("audit-policy.yaml", yamlio.dump(audit.POLICY).encode())

@@ -92,14 +92,14 @@ class RunningManager:
         with self._lock:
             timing = Timing(self.options.watch_silence, first_retry=0.05, longest_retry=1, refusal_retry=0.5)
             # The manager's tasks inherit the context of this block.
-            with self.settings_in_force(), self._metrics.entered():
+            with self._settings_in_force(), self._metrics.entered():
                 self._check_settings()
                 self._manager = Manager(self._load(self._starts > 0), self.options, self.config, timing)
                 self._starts += 1
                 self._background = Background("manager")
                 self._background.call(self._launch())
 
-    def settings_in_force(self) -> AbstractContextManager[None]:
+    def _settings_in_force(self) -> AbstractContextManager[None]:
         if not self.project.settings:
             return nullcontext()
         from kubewright.project.settings import Flags
@@ -289,7 +289,7 @@ class RunningManager:
     def plan(self, namespace: str = "", *, apply: Iterable[Json] = (), delete: Iterable[Json] = ()) -> Json:
         """What `kubewright plan -o json` would say. Fails if the server's audit log shows a real write."""
         __tracebackhide__ = True
-        return PlanCheck(self, namespace).plan(apply, delete).to_json()
+        return PlanCheck(self, namespace, self._settings_in_force).plan(apply, delete).to_json()
 
     def assert_planned(
         self,
@@ -309,7 +309,7 @@ class RunningManager:
         namespace = key_of(obj)[0]
         if not namespace and self.cluster.kube.kind(obj).namespaced:
             raise TypeError("assert_planned takes an object that was read, or one with metadata.namespace")
-        check = PlanCheck(self, namespace)
+        check = PlanCheck(self, namespace, self._settings_in_force)
         return check.assert_comes_true(obj, edit, delete=delete, later=later, timeout=timeout).to_json()
 
 

@@ -1,6 +1,7 @@
 """Checks that a plan changes nothing, and that what it says then comes true."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
@@ -9,7 +10,7 @@ from kubewright.cache.origin import is_our_entry
 from kubewright.controller.children.fields import Path, covers
 from kubewright.controller.diff import field_changes
 from kubewright.controller.marks import references_of
-from kubewright.local.audit import AuditLog
+from kubewright.local.audit import AuditLog, planner_token
 from kubewright.local.cluster import WEBHOOKS_OFF
 from kubewright.local.processes import Background
 from kubewright.local.waiting import eventually
@@ -34,8 +35,12 @@ State = dict[Ref, Json]
 class PlanCheck:
     """Plans with one manager's project and flags, in one namespace."""
 
-    def __init__(self, manager: "RunningManager", namespace: str) -> None:
+    def __init__(
+        self, manager: "RunningManager", namespace: str, settings: Callable[[], AbstractContextManager[None]]
+    ) -> None:
+        """`settings` puts the manager's settings in force."""
         self._manager = manager
+        self._settings = settings
         self._cluster = manager.cluster
         self._kube = manager.cluster.kube.within(namespace)
         self._namespaces = [namespace] if namespace else []
@@ -48,13 +53,13 @@ class PlanCheck:
         options = replace(self._manager.options, enable_webhooks=self._has_webhooks())
 
         async def run() -> Plan:
-            async with DryRunClient(self._cluster.config(self._cluster.planner_token)) as client:
+            async with DryRunClient(self._cluster.config(planner_token(self._cluster.token))) as client:
                 return await make_plan(self._manager.project, options, client, question)
 
         log = AuditLog(self._cluster.folder / "audit.log", from_the_end=True)
         background = Background("plan")
         try:
-            with self._manager.settings_in_force():
+            with self._settings():
                 plan = background.call(run())
         finally:
             background.close()

@@ -12,7 +12,7 @@ import pytest
 
 from kubewright import Kind
 from kubewright.codegen.deployment import manager_objects
-from kubewright.local.audit import AuditLog
+from kubewright.local.audit import AuditLog, planner_token
 from kubewright.testing import eventually
 from kubewright.text import yamlio
 from tests.framework.cli.folder import Folder
@@ -27,7 +27,9 @@ RBAC = "rbac.authorization.k8s.io/v1"
 def plan(cluster, kube):
     """Runs the command, and fails if the audit log shows a request of its that was no dry run."""
 
-    def run(*arguments, stdin=b"", token=cluster.planner_token, server=None, **variables):
+    planner = planner_token(cluster.token)
+
+    def run(*arguments, stdin=b"", token=planner, server=None, **variables):
         kubeconfig = cluster.write_kubeconfig(
             "plan.kubeconfig", cluster.config(token, server, kube.namespace)
         )
