@@ -62,8 +62,9 @@ class Blocks:
             except Exception as error:
                 outcomes = outcomes_of(error, record.redactor)
                 record.parts[name] = max(record.parts.get(name, outcomes[0]), outcomes[0], key=severity)
+                shown = record.redactor.scrub(name)
                 record.part_problems += [
-                    replace(each, message=f"{name}: {each.message}") for each in outcomes
+                    replace(each, message=f"{shown}: {each.message}") for each in outcomes
                 ]
                 show_outcome(span, outcomes[0], record)
             else:

@@ -107,7 +107,9 @@ class History:
         if past.passes and not record.written and past.passes[0].text == new.text:
             new.count += past.passes.pop(0).count
         past.passes.insert(0, new)
-        past.steps_and_parts = _encode([_states(record.steps), _states(record.parts)])
+        past.steps_and_parts = _encode(
+            [_states(record.steps, record.redactor), _states(record.parts, record.redactor)]
+        )
         past.trim()
         self._pasts[controller, record.key] = past
         self.size += past.size
@@ -184,11 +186,15 @@ def _outcome_of(record: PassRecord) -> str:
     return "paused" if record.paused else record.outcome.state
 
 
-def _states(outcomes: Mapping[str, Outcome]) -> list[tuple[str, str, str]]:
+def _states(outcomes: Mapping[str, Outcome], redactor: Redactor) -> list[tuple[str, str, str]]:
     """The message of a step that is done has not been scrubbed, and is in its condition anyway."""
+    names = [str(name) for name in outcomes]
+    together = "\n".join(names)  # nearly always none holds a secret, which one search shows
+    if names and redactor.scrub(together) != together:
+        names = [redactor.scrub(name) for name in names]
     states: list[tuple[str, str, str]] = [
-        (cut(str(name)), outcome.state, "" if outcome.done else cut(outcome.message))
-        for name, outcome in outcomes.items()
+        (cut(name), outcome.state, "" if outcome.done else cut(outcome.message))
+        for name, outcome in zip(names, outcomes.values(), strict=True)
     ]
     if len(states) > _STEPS:
         states.sort(key=lambda state: state[1] == "done")

@@ -120,7 +120,7 @@ def outcomes_of(error: Exception, redactor: Redactor) -> list[Outcome]:
         doomed = isinstance(each, ApiError) and each.caused_by("NamespaceTerminating")
         state: State = "waiting" if doomed or isinstance(each, Waiting | NotServed) else "failed"
         text = text_of(each) if isinstance(each, _EXPLAINED) else describe_error(each)
-        reason = _as_reason(each.reason) if isinstance(each, _Stop) else None
+        reason = _as_reason(each.reason, redactor) if isinstance(each, _Stop) else None
         outcomes.append(Outcome(state, redactor.scrub(text), reason, each))
     return sorted(outcomes, key=severity, reverse=True)
 
@@ -133,11 +133,17 @@ def _leaves(error: Exception) -> Iterator[Exception]:
         yield error
 
 
-def _as_reason(given: object) -> str | None:
-    """A condition's reason must be one word, so `Out of quota` becomes `OutOfQuota`."""
+def _as_reason(given: object, redactor: Redactor) -> str | None:
+    """A condition's reason must be one word, so `Out of quota` becomes `OutOfQuota`.
+
+    One word has no room for `[redacted]`, so a reason that holds a secret is dropped.
+    """
     if given is None:
         return None
-    text = text_of(given)[:_LONGEST_REASON]
+    text = text_of(given)
+    if redactor.scrub(text) != text:
+        return None
+    text = text[:_LONGEST_REASON]
     if _REASON.fullmatch(text):
         return text
     words = re.findall(r"[A-Za-z][A-Za-z0-9]*", text)

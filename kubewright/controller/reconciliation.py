@@ -293,6 +293,6 @@ class Reconciliation:
 def _send_event(
     wiring: Wiring, record: PassRecord, raw: Json, reason: str, message: str, warning: bool = True
 ) -> None:
-    event = Event(reason, record.redactor.scrub(message), warning)
+    event = Event(record.redactor.scrub(reason), record.redactor.scrub(message), warning)
     record.events.append(event)
     wiring.send_event(raw, *event)

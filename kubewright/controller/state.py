@@ -1,12 +1,13 @@
 """What a runner remembers of one key from one pass to the next."""
 
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from typing import Any
 
 from kubewright.cache.reader import Read
 from kubewright.cache.store import Change
 from kubewright.controller.history import unfinished
+from kubewright.controller.reads import Wording, scrubbed_reads
 from kubewright.controller.record import Doubt, PassRecord, is_input
 from kubewright.model.objects import Key
 from kubewright.text.redaction import Redactor
@@ -21,6 +22,8 @@ class KeyState:
 
     reads: Set[Read] = NOTHING
     """What the last pass read. The key is subscribed to exactly these."""
+    scrubbed_reads: Mapping[Read, Wording] | None = None
+    """How to show them, if they hold a secret."""
     doubts: Set[Doubt] = NOTHING
     """What the last pass left for its retry to ask the server about."""
     child_was_deleted: bool = False
@@ -71,6 +74,7 @@ class KeyState:
     def remember(self, record: PassRecord, *, runs_again: bool) -> None:
         """Keep what the next pass needs of one that has ended."""
         self.reads = record.reads or NOTHING
+        self.scrubbed_reads = scrubbed_reads(record) or None
         self.doubts = record.doubts if record.doubts and runs_again else NOTHING
         if not record.failures:
             self.child_was_deleted = False

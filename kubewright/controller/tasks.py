@@ -84,7 +84,10 @@ class TaskContext(DirectCalls):
             raise TypeError(f"a {self._access.primary.name} is namespaced: wake needs its namespace")
         if not self._access.primary.namespaced:
             namespace = ""
-        self._wake((text_of(namespace or ""), text_of(name)), text_of(reason))
+        reason, scope = text_of(reason), LOG_SCOPE.get()
+        if scope:  # the caller may be a pass, whose secrets the woken one does not know
+            reason = scope[1].scrub(reason)
+        self._wake((text_of(namespace or ""), text_of(name)), reason)
 
     def _executor_in_use(self) -> Executor:
         # One record for the task's whole life would only grow.

@@ -126,4 +126,6 @@ def add_log_scope(_: Any, __: str, line: MutableMapping[str, Any]) -> MutableMap
         if (scrubbed := redactor.scrub(text := str(value))) != text:
             line[key] = scrubbed
     line.update(fields)
+    if redactor and fields.get("trigger", "").startswith("woken"):  # the reason is the author's
+        line["trigger"] = redactor.scrub(fields["trigger"])
     return line

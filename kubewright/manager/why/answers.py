@@ -11,6 +11,7 @@ from kubewright.cache.reader import Read
 from kubewright.controller.base import access_of
 from kubewright.controller.history import History, cut, read_unfinished
 from kubewright.controller.marks import references_of
+from kubewright.controller.reads import Wording, names_an_object, wording_of
 from kubewright.controller.runner import Runner
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
@@ -163,9 +164,12 @@ class Explainer:
                 outcome, past["forgotten"] = "new", False
         reads = [] if outcome == "new" else list(state.reads)
         children = self._children(runner, question, reads)
-        redactor = self._redactor(runner, key, reads, children)
-        upcoming["trigger"] = cut(redactor.scrub(upcoming["trigger"]))
-        told = sorted((_read(each, redactor) for each in reads), key=_missing_first)
+        if upcoming["trigger"].startswith("woken"):
+            upcoming["trigger"] = self._redactor(runner, key, reads, children).scrub(upcoming["trigger"])
+        upcoming["trigger"] = cut(upcoming["trigger"])
+        scrubbed = state.scrubbed_reads or {}
+        told = [_read(each, scrubbed.get(each) or wording_of(each)) for each in reads]
+        told.sort(key=_missing_first)
         return past | {
             "name": runner.name,
             "outcome": outcome,
@@ -194,7 +198,7 @@ class Explainer:
     def _redactor(
         self, runner: Runner, key: Key, reads: list[Read], children: list[tuple[Kind, Key]]
     ) -> Redactor:
-        """A name or a selector that a pass asked for may have come out of a Secret."""
+        """For the reason of a wake, whose pass has not run yet: the Secrets that it is likely to read."""
         redactor = Redactor(*key)
         redactor.inherited = runner.secrets
         keys = [child for kind, child in children if kind == _SECRET]
@@ -214,20 +218,16 @@ def _reference(kind: Kind, key: Key) -> Json:
     return {"apiVersion": kind.api_version, "kind": kind.name, "namespace": key[0], "name": key[1]}
 
 
-def _read(read: Read, redactor: Redactor) -> Json:
+def _read(read: Read, wording: Wording) -> Json:
     """One object has a `name` and `exists`. A list has a `selector`. With neither, it asked for the kind."""
     store, namespace, query = read
-    told = _reference(store.kind, (cut(redactor.scrub(namespace)), ""))
-    if isinstance(query, tuple):
-        return told | {"selector": cut(redactor.scrub(f"index term {query[1]}"))}
+    told = _reference(store.kind, (cut(wording.namespace), ""))
     if not isinstance(query, str):
-        labels = "" if isinstance(query, Selector) else str(query.labels)
-        return told | {"selector": cut(redactor.scrub(",".join(filter(None, [str(query), labels]))))}
-    if query and store.get((namespace, query)):
-        # The name of an object is no secret, and to hide a part of it would give that part away.
+        return told | {"selector": cut(wording.query)}
+    if names_an_object(read):
         return _reference(store.kind, (namespace, query)) | {"exists": True}
     if query:
-        return told | {"name": cut(redactor.scrub(query), 253), "exists": False}
+        return told | {"name": cut(wording.query, 253), "exists": False}
     return told
 
 

@@ -102,6 +102,7 @@ def test_text_is_scrubbed_before_it_is_cut_and_may_hold_anything():
     )
     made.redactor.hide("hunter2hunter2")
     made.steps["Step"] = Outcome(message="the password is hunter2hunter2")
+    made.steps["Hashunter2hunter2"] = made.parts["hunter2hunter2"] = Outcome()
     history.add("c", made, 0.1, is_first=True)
     assert "hunt" not in str(past(history))
     assert past(history)["passes"][0]["writes"][0]["paths"] == ["data.[redacted]"]
