@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Sequence
 from importlib.metadata import entry_points
+from urllib.parse import unquote
 
 from opentelemetry import trace
 from opentelemetry.sdk.resources import SERVICE_NAME, Resource
@@ -14,6 +15,8 @@ from kubewright.model.errors import InputError
 from kubewright.tracing.scrubbing import Scrubber
 
 _OTLP_EXPORTERS = {"http/protobuf": "otlp_proto_http", "grpc": "otlp_proto_grpc"}
+_BATCH_SIZE = 512
+"""The SDK's default."""
 
 
 def programs_provider() -> TracerProvider | None:
@@ -35,12 +38,26 @@ def install_provider(project: str, exporters: Sequence[str]) -> TracerProvider:
         shutdown_on_exit=False,  # that would wait half a minute for a dead receiver
     )
     logging.getLogger("opentelemetry.util.re").addFilter(_hide_header)
+    batch_size = _batch_size()
     for exporter in [_exporter(name) for name in exporters]:
-        provider.add_span_processor(BatchSpanProcessor(exporter))
+        provider.add_span_processor(BatchSpanProcessor(exporter, max_export_batch_size=batch_size))
     if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
         # `set_tracer_provider` works only once, and the program may yet call it, as in `on_start`.
         trace._TRACER_PROVIDER = provider
     return provider
+
+
+def _batch_size() -> int | None:
+    """The SDK refuses a batch that is larger than the queue, its own default too."""
+    queue = os.environ.get("OTEL_BSP_MAX_QUEUE_SIZE", "").strip()
+    batch = os.environ.get("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", "").strip()
+    if not queue.isdecimal():
+        return None
+    if not batch:
+        return min(int(queue), _BATCH_SIZE)
+    if batch.isdecimal() and int(batch) > int(queue):
+        raise InputError("OTEL_BSP_MAX_EXPORT_BATCH_SIZE must not be above OTEL_BSP_MAX_QUEUE_SIZE")
+    return None
 
 
 def _hide_header(record: logging.LogRecord) -> bool:
@@ -77,6 +94,10 @@ def _otlp_exporter() -> str:
     variable, endpoint = _otlp_setting("ENDPOINT")
     if protocol != "grpc" and endpoint and not endpoint.lower().startswith(("http://", "https://")):
         raise InputError(f"{variable} must begin with http:// or https://")
+    variable, headers = _otlp_setting("HEADERS")
+    if not all(unquote(header).strip().isprintable() for header in headers.split(",")):
+        # Each export would fail, and log the header.
+        raise InputError(f"one of {variable} has a line break or another control character in it")
     return _OTLP_EXPORTERS[protocol]
 
 

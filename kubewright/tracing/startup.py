@@ -58,6 +58,9 @@ def _start(project: str) -> Callable[[], None] | None:
 
 
 def _switch_on(project: str, exporters: list[str]) -> Callable[[], None]:
+    for name, value in list(os.environ.items()):
+        if name.startswith("OTEL_") and not value.strip():  # the SDK takes some of these for mistakes
+            del os.environ[name]
     from kubewright.tracing.provider import install_provider, programs_provider
     from kubewright.tracing.tracer import Tracer
 

@@ -243,6 +243,8 @@ with startup.tracing("shop", lambda: 5):
         ({ENDPOINT: "127.0.0.1:1"}, f"{ENDPOINT} must begin with http://"),
         ({EXPORTER: "jaegr"}, "OTEL_TRACES_EXPORTER names 'jaegr'"),
         ({"OTEL_SPAN_EVENT_COUNT_LIMIT": "many"}, "OTEL_SPAN_EVENT_COUNT_LIMIT"),
+        ({"OTEL_EXPORTER_OTLP_HEADERS": "a=Bearer%0Asesame"}, "OTEL_EXPORTER_OTLP_HEADERS has a line break"),
+        ({"OTEL_BSP_MAX_QUEUE_SIZE": "9", "OTEL_BSP_MAX_EXPORT_BATCH_SIZE": "10"}, "OTEL_BSP_"),
     ],
 )
 def test_a_variable_that_cannot_work_is_named_in_one_warning(variables, advice):
@@ -252,7 +254,16 @@ def test_a_variable_that_cannot_work_is_named_in_one_warning(variables, advice):
     )
     assert done.returncode == 0, done.stderr
     (line,) = done.stdout.splitlines()
-    assert "traces are off" in line and advice in line
+    assert "traces are off" in line and advice in line and "sesame" not in line
+
+
+@pytest.mark.commands
+def test_empty_variables_and_a_small_queue_work_without_a_complaint(receiver):
+    environment = {ENDPOINT: receiver.url, "OTEL_BSP_MAX_QUEUE_SIZE": "100"}
+    environment |= {"OTEL_BSP_SCHEDULE_DELAY": "", "OTEL_TRACES_SAMPLER": " "}
+    command = [sys.executable, "-c", START]
+    done = subprocess.run(command, env=environment, cwd=ROOT, capture_output=True, text=True)
+    assert "traces are on" in done.stdout and done.stderr == ""
 
 
 @pytest.mark.commands
