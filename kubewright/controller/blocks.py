@@ -30,6 +30,7 @@ class Blocks:
         self._check_in_use()
         record = self._record
         with block_span("step", condition) as span:
+            record.open_blocks.append(("step", condition))
             try:
                 with guarded():
                     yield
@@ -37,6 +38,8 @@ class Blocks:
                 record.steps[condition] = outcome = Outcome.of(error, record.redactor)
                 show_outcome(span, outcome, record)
                 raise
+            finally:
+                record.open_blocks.remove(("step", condition))
             outcome = Outcome(message=text_of(done))
             record.steps.setdefault(condition, outcome)
             show_outcome(span, outcome, record)
@@ -55,6 +58,7 @@ class Blocks:
         is_plain = record.entered_parts[name] == 1 and not PART.get()
         token = PART.set(name if is_plain else name + AGAIN)
         with block_span("part", name) as span:
+            record.open_blocks.append(("part", name))
             try:
                 with guarded():
                     async with time_limit(timeout, name):
@@ -72,6 +76,7 @@ class Blocks:
                 record.parts.setdefault(name, outcome)
                 show_outcome(span, outcome, record)
             finally:
+                record.open_blocks.remove(("part", name))
                 PART.reset(token)
 
     def only_parts(self, *names: str) -> None:

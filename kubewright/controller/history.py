@@ -147,6 +147,13 @@ class History:
                 yield subject, last.as_json()
 
 
+def running_writer_of(uid: str, record: PassRecord, started: float) -> Json | None:
+    """A pass that has not ended, in the form of those that have, if it has written the object."""
+    if not any(each.uid == uid for each in record.written[:_WRITES]):
+        return None
+    return _Pass(_text_of(record), (), started, 0).as_json() | {"outcome": "running", "seconds": None}
+
+
 def unfinished(record: PassRecord) -> bytes:
     """What keeps the object from being done, for `read_unfinished`. Empty if nothing does."""
     if not (record.problems or record.paused):
@@ -177,7 +184,7 @@ def _encode(value: Any) -> bytes:
 
 
 def _left_it_there(written: Written) -> bool:
-    return written.action in ("create", "update")
+    return written.action in ("create", "update") or written.lingers
 
 
 def _outcome_of(record: PassRecord) -> str:
@@ -201,10 +208,14 @@ def _states(outcomes: Mapping[str, Outcome], redactor: Redactor) -> list[tuple[s
     return states[:_STEPS]
 
 
+def trigger_of(record: PassRecord) -> str:
+    if record.trigger.startswith("woken"):  # the reason is the author's
+        return cut(record.redactor.scrub(record.trigger))
+    return cut(record.trigger)
+
+
 def _text_of(record: PassRecord) -> bytes:
-    redactor, trigger = record.redactor, record.trigger
-    if trigger.startswith("woken"):  # the reason is the author's
-        trigger = redactor.scrub(trigger)
+    redactor = record.redactor
     writes, room = [], _PATHS_IN_A_PASS
     for each in record.written[:_WRITES]:
         paths = [cut(redactor.scrub(path)) for path in each.paths[: min(_PATHS, room)]]
@@ -212,7 +223,8 @@ def _text_of(record: PassRecord) -> bytes:
         writes.append([each.action, each.kind.name, *each.key, each.uid, paths, len(each.paths) - len(paths)])
     writes += [_effect(each, redactor) for each in record.effects[: _WRITES - len(writes)]]
     more = len(record.written) + len(record.effects) - len(writes)
-    return _encode([cut(trigger), _outcome_of(record), cut(record.outcome.message, _MESSAGE), writes, more])
+    message = cut(record.outcome.message, _MESSAGE)
+    return _encode([trigger_of(record), _outcome_of(record), message, writes, more])
 
 
 def _effect(effect: Effect, redactor: Redactor) -> list[Any]:

@@ -64,6 +64,8 @@ class Written(NamedTuple):
     uid: str
     paths: list[str]
     """The fields that an update changed."""
+    lingers: bool = False
+    """Whether an object that was deleted is still there, as for a finalizer."""
 
 
 @dataclass(slots=True, eq=False)
@@ -106,6 +108,8 @@ class PassRecord:
     """The uid of each object that the author's code was given, and of the controller that it had then."""
     steps: dict[str, Outcome] = field(default_factory=dict)
     parts: dict[str, Outcome] = field(default_factory=dict)
+    open_blocks: list[tuple[str, str]] = field(default_factory=list)
+    """Each "step" and "part" that has begun and not ended, with its name."""
     entered_parts: dict[str, int] = field(default_factory=dict)
     """How often each was entered."""
     part_problems: list[Outcome] = field(default_factory=list)

@@ -53,6 +53,8 @@ class Runner:
         self.next_resync = 0.0
         self.queue = WorkQueue(time.monotonic)
         self.leading = False
+        self.running: dict[Key, PassRecord] = {}
+        """The passes under way."""
         self._stopping = False
         self._wiring = wiring
         self._history = history or History()
@@ -216,11 +218,12 @@ class Runner:
         key, state = item.key, self._states[item.key]
         started = time.monotonic()
         self._metrics.wait.observe(started - item.due)
-        record = self._new_record(item, state)
+        self.running[key] = record = self._new_record(item, state)
         with calling_on(self._threads) as caller, pass_span(self.name, self._wiring.access.primary, record):
             await self._reconcile(record)
 
         # There is no await from here on, so no change can come between these steps.
+        del self.running[key]
         seconds = time.monotonic() - started
         with _logging_errors("cannot log the pass"):
             _log_pass(record, seconds)

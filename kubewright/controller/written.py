@@ -12,7 +12,8 @@ def what_was_written(write: Write, before: Json | None, reply: Json) -> Written:
     """`before` is the object as it was last seen, if it was."""
     if isinstance(write, Delete):
         action = "evict" if isinstance(write, Evict) else "delete"
-        return Written(action, write.kind, write.key, write.guard["uid"], [])
+        lingers = "deletionTimestamp" in reply.get("metadata", {})
+        return Written(action, write.kind, write.key, write.guard["uid"], [], lingers)
     uid = reply.get("metadata", {}).get("uid", "")
     if "metadata" not in reply:  # a subresource may answer with anything
         return Written("update", write.kind, write.key, uid, _paths_sent(write))

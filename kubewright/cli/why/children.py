@@ -5,9 +5,10 @@ import time
 from contextlib import suppress
 
 from kubewright.cache.entry import MANAGED_LABEL
-from kubewright.cli.why.health import Health, health_of
+from kubewright.cli.why.health import Health
 from kubewright.cli.why.managers import Managers, Refused, Replies
 from kubewright.cli.why.objects import Objects, marks_on, reference_to, uid_of, warnings_about
+from kubewright.cli.why.verdict import verdict_on
 from kubewright.client.api import POD
 from kubewright.client.errors import ApiError
 from kubewright.controller.marks import controller_of, references_of
@@ -68,14 +69,15 @@ class Tree:
         return await self._node(obj, above) if obj else None
 
     async def _node(self, obj: Json, above: frozenset[str]) -> Json:
-        health, children, replies = health_of(obj), [], Replies()
+        children, replies = [], Replies()
         is_foreign = not _is_built_in(obj)
         if uid_of(obj) not in above:
             if is_foreign:
                 with suppress(Refused):
                     replies = await self._managers.ask(obj)
             children = await self.under(obj, replies, above)
-        health = with_children(with_replies(health, replies), children)
+        health, _ = verdict_on(obj, replies)
+        health = with_children(health, children)
         is_explained = is_foreign or any(child["health"]["state"] != "ok" for child in children)
         if health.state == "waiting" and not is_explained:
             warnings = await warnings_about(self._objects, obj)
@@ -114,18 +116,6 @@ class Tree:
             return [each for each in found if _owner_uids(each)]
 
         return [each for found in await asyncio.gather(*map(of, kinds)) for each in found]
-
-
-def with_replies(health: Health, replies: Replies) -> Health:
-    """A manager knows more than a status says, or says yet."""
-    controllers = [each for answer in replies.answers for each in answer["controllers"]]
-    for outcome in ("failed", "waiting"):
-        for each in controllers:
-            if each["outcome"] == outcome and each["causes"]:
-                return Health("failed" if outcome == "failed" else "waiting", each["causes"][0]["message"])
-    if health.state == "unknown" and controllers and all(each["outcome"] == "done" for each in controllers):
-        return Health("ok", "reconciled")
-    return health
 
 
 def with_children(health: Health, children: list[Json]) -> Health:

@@ -1,6 +1,7 @@
 """The command line of `kubewright why`."""
 
 import asyncio
+import re
 from contextlib import suppress
 from enum import StrEnum
 from typing import Annotated
@@ -33,7 +34,7 @@ def why(
     ] = "",
 ) -> None:
     """Explain an object: what it waits for, its children, its last passes, and when it runs next."""
-    from kubewright.cli.why.display import Display
+    from kubewright.cli.why.display import Display, ReaderGone
     from kubewright.cli.why.session import Request, explain
 
     words = target[0].split("/") if len(target) == 1 else target
@@ -41,9 +42,13 @@ def why(
         raise InputError(
             f"why takes one object as KIND/NAME, such as memcached/cache, not {' '.join(target)!r}"
         )
+    for given in (namespace, manager_namespace):
+        if not re.fullmatch(r"[a-z0-9-]*", given):
+            raise InputError(f"{given!r} is not the name of a namespace")
     config = load_config(kubeconfig, context)
     request = Request(words[0], words[1], namespace or config.namespace, manager_namespace, watch)
     with Display(as_json=output is Output.JSON, watch=watch) as display, suppress(KeyboardInterrupt):
-        asyncio.run(explain(config, request, display))
+        with suppress(ReaderGone):
+            asyncio.run(explain(config, request, display))
         return
     raise typer.Exit(0 if watch else 130)

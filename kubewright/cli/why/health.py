@@ -14,7 +14,7 @@ _WORDS_OF_HEALTH = ("active", "available", "bound", "completed", "ready", "runni
 
 
 class Health(NamedTuple):
-    state: Literal["ok", "waiting", "failed", "unknown"]
+    state: Literal["ok", "waiting", "failed", "paused", "unknown"]
     summary: str
 
 
@@ -25,6 +25,21 @@ def health_of(obj: Json) -> Health:
         return Health("waiting", "being deleted" + (f", held by {finalizers}" if finalizers else ""))
     kind = kind_of(obj)
     return _RULES.get((kind.group, kind.name), _by_conditions)(obj)
+
+
+def other_controllers_trouble(obj: Json, health: Health) -> Health:
+    """`health`, unless a condition says worse. `Ready` is one controller's, and a kind may have several."""
+    if health.state == "failed" or kind_of(obj).group == "" or "deletionTimestamp" in obj["metadata"]:
+        return health
+    for each in conditions_of(obj):
+        is_a_controllers = each["type"].endswith("Ready") or each["reason"] in ("Error", "Waiting")
+        if is_a_controllers and each["status"] == "False" and not each["outdated"]:
+            text = f"{each['type']} is False: {each['message'] or each['reason']}"
+            if _sounds_like_failure(each["reason"]):
+                return Health("failed", text)
+            if health.state != "waiting":
+                health = Health("waiting", text)
+    return health
 
 
 def conditions_of(obj: Json) -> list[Json]:
@@ -61,6 +76,10 @@ def _says(report: Json) -> str:
     return ": ".join(filter(None, [report.get("reason"), report.get("message")]))
 
 
+def _sounds_like_failure(text: str) -> bool:
+    return any(word in text.lower() for word in _WORDS_OF_FAILURE)
+
+
 def _by_conditions(obj: Json) -> Health:
     by_type, status = {each["type"]: each for each in conditions_of(obj)}, _status(obj)
     summary = next((by_type[name] for name in _SUMMARIES if name in by_type), None)
@@ -73,11 +92,11 @@ def _by_conditions(obj: Json) -> Health:
     if summary and summary["status"] == "True":
         return Health("ok", summary["type"])
     if summary:
-        is_failure = any(word in summary["reason"].lower() for word in _WORDS_OF_FAILURE)
+        is_failure = _sounds_like_failure(summary["reason"])
         return Health("failed" if is_failure else "waiting", summary["message"] or f"not {summary['type']}")
     phase = status.get("phase") or status.get("state")
     if phase and isinstance(phase, str):
-        if any(word in phase.lower() for word in _WORDS_OF_FAILURE):
+        if _sounds_like_failure(phase):
             return Health("failed", phase)
         return Health("ok" if phase.lower() in _WORDS_OF_HEALTH else "unknown", phase)
     if "." in kind_of(obj).group and not kind_of(obj).group.endswith(".k8s.io"):
@@ -92,6 +111,8 @@ def _rollout(obj: Json, wanted: int, present: int, ready: int, updated: int) -> 
         return Health("waiting", f"{text}, the latest change has not begun to roll out")
     if updated < min(wanted, present):
         text += f", {updated} up to date"
+        if obj["spec"].get("updateStrategy", {}).get("type") == "OnDelete":
+            text += " until somebody deletes the old pods (OnDelete)"
     if present > wanted:
         text += f", {present - wanted} to stop"
     if ready >= wanted and updated >= wanted and present <= wanted:

@@ -26,6 +26,8 @@ class Objects:
         self.kinds = [each.kind for each in preferred(served) if "list" in each.verbs]
         self.refused: set[str] = set()
         """The resources of which a list has failed."""
+        self.requests = 0
+        """The gets and lists so far."""
         self._by_name = {(kind.group, kind.name): kind for kind in self.kinds}
         self._turns = asyncio.Semaphore(_AT_ONCE)
 
@@ -35,12 +37,14 @@ class Objects:
         return self._by_name.get((named.group, named.name), named)
 
     async def get(self, kind: Kind, key: Key) -> Json | None:
+        self.requests += 1
         async with self._turns:
             return await self.client.get(kind, (key[0] if kind.namespaced else "", key[1]))
 
     async def list(
         self, kind: Kind, namespace: str, labels: str = "", *, fields: str = "", metadata_only: bool = False
     ) -> list[Json]:
+        self.requests += 1
         pages = self.client.pages(
             kind, namespace, labels, fields=fields, metadata_only=metadata_only, retries=1
         )

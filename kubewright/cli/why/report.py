@@ -3,10 +3,11 @@
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from kubewright.cli.why.children import Tree, with_children, with_replies
-from kubewright.cli.why.health import conditions_of, health_of
+from kubewright.cli.why.children import Tree, with_children
+from kubewright.cli.why.health import conditions_of
 from kubewright.cli.why.managers import Managers, Replies
 from kubewright.cli.why.objects import Objects, marks_on, projects_of, reference_to, uid_of, warnings_about
+from kubewright.cli.why.verdict import verdict_on
 from kubewright.client.client import FIELD_MANAGER
 from kubewright.client.errors import ApiError
 from kubewright.controller.marks import controller_uid, references_of
@@ -43,10 +44,8 @@ class Reporter:
         controllers = [
             _controller(each, answer) for answer in replies.answers for each in answer["controllers"]
         ]
-        health = with_children(with_replies(health_of(obj), replies), children)
-        causes = [cause["message"] for each in controllers for cause in each["causes"]]
-        if not causes and health.state in ("waiting", "failed"):
-            causes = [health.summary]
+        health, causes = verdict_on(obj, replies)
+        health = with_children(health, children)
         return reference_to(obj) | {
             "uid": uid_of(obj),
             "source": "manager" if about_written.answers else "cluster",

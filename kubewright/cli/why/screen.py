@@ -9,24 +9,23 @@ from kubewright.cli.why.branches import branches
 from kubewright.cli.why.words import COLOURS, age, ago, first, printable, some, span, with_state
 from kubewright.model.base import Json
 
-Row = tuple[str, Text]
-"""A heading, which is empty after a section's first line, and the line."""
+Section = tuple[str, list[Text]]
+"""A heading, and the lines beside it."""
 _VERDICTS = {"ok": "is fine", "waiting": "is waiting", "failed": "is failing", "unknown": "exists"}
+_VERDICTS["paused"] = "is paused"
 _VERBS = {"create": "created", "update": "updated", "delete": "deleted", "evict": "evicted"}
 _VERBS |= {"exec": "ran a command in", "port-forward": "connected to", "request": "sent"}
 _TRIGGERS = {"start": "the manager started", "requeue": "it asked to run again", "retry": "a retry"}
 # The most lines of each sort, and the most names or paths in a line.
 _CAUSES, _STEPS, _PASSES, _WRITES = 5, 5, 10, 4
 _NAMES, _PATHS = 6, 6
+_LONG_PASS_SECONDS = 10
 
 
-def rows_of(report: Json) -> list[Row]:
-    """The first rows have no heading: they give the verdict."""
+def sections_of(report: Json) -> list[Section]:
+    """The first has no heading: it gives the verdict."""
     screen = _Screen(report)
-    rows = [("", line) for line in screen.verdict()]
-    for heading, lines in screen.sections():
-        rows += [(heading if number == 0 else "", line) for number, line in enumerate(lines)]
-    return rows
+    return [("", screen.verdict()), *(section for section in screen.sections() if section[1])]
 
 
 class _Screen:
@@ -41,15 +40,15 @@ class _Screen:
         return f"{thing['kind']} {thing['namespace']}/{thing['name']}".strip()
 
     def verdict(self) -> list[Text]:
-        report, outcomes = self._report, {each["outcome"] for each in self._controllers}
+        report = self._report
         state, summary = report["health"]["state"], report["health"]["summary"]
-        words, details = _VERDICTS[state], report["waitingFor"]
+        words, details = _VERDICTS[state], list(report["waitingFor"])
         if state == "ok":
             words = "exists" if summary == "exists" else f"{words}: {summary}"
-        if outcomes == {"paused"}:
-            state, words, details = "paused", "is paused: its controller leaves it alone", []
-        elif outcomes == {"new"}:
-            state, words, details = "waiting", "is waiting for its first pass", []
+        for each in self._controllers:
+            upcoming = each["next"]
+            if upcoming["state"] == "running" and age(upcoming["at"]) > _LONG_PASS_SECONDS:
+                details.append(f"a pass of {each['name']} has been running for {span(age(upcoming['at']))}")
         if report["deletedAt"]:
             words = f"is being deleted (since {ago(report['deletedAt'])})"
             details = [each for each in details if not each.startswith("being deleted")]
@@ -61,7 +60,7 @@ class _Screen:
         )
         return [title, *first([Text(f"  {printable(each, 600)}") for each in details], _CAUSES), Text()]
 
-    def sections(self) -> Iterator[tuple[str, list[Text]]]:
+    def sections(self) -> Iterator[Section]:
         report, controllers = self._report, self._controllers
         yield "Owner", first([Text(self._owner(each)) for each in report["owners"]], _STEPS)
         yield "Written", self._last_write()
@@ -143,6 +142,8 @@ class _Screen:
         return branches(children, self._name)
 
     def _reads(self, controller: Json) -> list[Text]:
+        if controller["outcome"] == "new":
+            return [Text("not known until a pass has ended", "dim")]
         missing: list[str] = []
         present: list[str] = []
         kinds = {read["kind"] for read in controller["reads"] if read["name"] or "selector" in read}
@@ -174,7 +175,7 @@ class _Screen:
                 "older passes are forgotten" if passes else "its passes are forgotten, to save memory"
             )
         if notes or not passes:
-            lines.append(Text("; ".join(notes) or "none yet", "dim"))
+            lines.append(Text("; ".join(notes) or "none has ended yet", "dim"))
         return lines
 
     def _trigger(self, trigger: str) -> str:
@@ -185,10 +186,13 @@ class _Screen:
         text = f"trigger: {self._trigger(told['trigger'])}"
         if told["count"] > 1:
             text += f" ({told['count']} times)"
-        if told["message"] and told["message"] not in self._report["waitingFor"]:
+        if outcome == "conflict":
+            text += "; it wrote on stale data, which is tried again"
+        elif told["message"] and told["message"] not in self._report["waitingFor"]:
             text += f"; {printable(told['message'], 100)}"
-        times = f"{ago(told['startedAt']):9} {span(told['seconds']):>6}  "
-        return Text.assemble(times, (f"{outcome:8} ", COLOURS.get(outcome, "dim")), printable(text))
+        took = "" if told["seconds"] is None else span(told["seconds"])
+        times = f"{ago(told['startedAt']):9} {took:>6}  "
+        return Text.assemble(times, (f"{outcome:7}  ", COLOURS.get(outcome, "dim")), printable(text))
 
     def _writes(self, writes: list[Json], more: int) -> list[Text]:
         """An update has a line of its own, with its fields. The others share one for each action."""
@@ -214,7 +218,9 @@ class _Screen:
         state, at, trigger = (controller["next"][key] for key in ("state", "at", "trigger"))
         change = "when it, a child or something that it reads changes"
         if state == "running":
-            return f"a pass is running, which began {ago(at)}"
+            text = f"a pass is running, which began {ago(at)} ({self._trigger(trigger)})"
+            inside = controller["next"].get("inside")
+            return f"{text}, and is in {some(inside, _NAMES)}" if inside else text
         if state == "queued":
             return f"as soon as a worker is free ({self._trigger(trigger)})"
         if state == "blocked":

@@ -1,6 +1,7 @@
 """One run of `why`: connect, find the object, and report on it once or until interrupted."""
 
 import asyncio
+import time
 from dataclasses import dataclass
 
 from yarl import URL
@@ -15,10 +16,13 @@ from kubewright.client.config import Config
 from kubewright.client.credentials import Credentials
 from kubewright.client.discovery import discover
 from kubewright.client.errors import ApiError
+from kubewright.model.base import Json
 from kubewright.model.errors import InputError
-from kubewright.model.objects import describe
+from kubewright.model.objects import describe, key_of
 
 _CONNECT_SECONDS, _POLL_SECONDS = 20, 1
+_REQUESTS_A_SECOND = 20
+"""What a watch may cost the API server while the object does not change."""
 
 
 @dataclass(frozen=True)
@@ -54,8 +58,9 @@ async def _explain(client: Client, request: Request, display: Display) -> None:
         reporter = Reporter(objects, managers)
         display.show(await reporter.report(obj))
         while request.watch:
-            await asyncio.sleep(_POLL_SECONDS)
             try:
+                await _pause(objects, obj, objects.requests / _REQUESTS_A_SECOND)
+                objects.requests = 0
                 obj = await objects.get(kind, key)
                 if obj:
                     display.show(await reporter.report(obj))
@@ -65,6 +70,14 @@ async def _explain(client: Client, request: Request, display: Display) -> None:
                 if not error.transient:
                     raise
                 display.interrupt(_in_plain_words(error, client.config))
+
+
+async def _pause(objects: Objects, obj: Json | None, seconds: float) -> None:
+    """For a second at least. A change of the object itself ends a longer pause."""
+    end = time.monotonic() + seconds
+    await asyncio.sleep(_POLL_SECONDS)
+    while obj and time.monotonic() < end and await objects.get(objects.kind(obj), key_of(obj)) == obj:
+        await asyncio.sleep(_POLL_SECONDS)
 
 
 def _in_plain_words(error: ApiError, config: Config) -> str:

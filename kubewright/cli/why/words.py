@@ -9,11 +9,13 @@ from rich.text import Text
 COLOURS = {"ok": "green", "done": "green", "waiting": "yellow", "failed": "red", "paused": "yellow"}
 COLOURS["missing"] = "yellow"
 _MESSAGE = 300
+_STEERING = r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
+"""Control characters, and those that turn the direction of writing."""
 
 
 def printable(text: str, length: int = _MESSAGE) -> str:
     """One line. A message is anybody's text, and must not steer the terminal."""
-    line = " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text).split())
+    line = " ".join(re.sub(_STEERING, " ", text).split())
     return line if len(line) <= length else line[: length - 3] + "..."
 
 

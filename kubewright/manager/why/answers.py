@@ -9,10 +9,11 @@ from kubewright.cache.cache import Cache
 from kubewright.cache.entry import MANAGED_LABEL, Entry
 from kubewright.cache.reader import Read
 from kubewright.controller.base import access_of
-from kubewright.controller.history import History, cut, read_unfinished
+from kubewright.controller.history import History, cut, read_unfinished, running_writer_of, trigger_of
 from kubewright.controller.marks import references_of
 from kubewright.controller.reads import Wording, names_an_object, wording_of
 from kubewright.controller.runner import Runner
+from kubewright.guard import text_of
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
 from kubewright.model.objects import Key, describe
@@ -21,7 +22,7 @@ from kubewright.project.registry import Project
 from kubewright.text.redaction import Redactor
 
 _SECRET = Kind("v1", "Secret")
-_MOST_READS = 500
+_MOST_READS, _MOST_BLOCKS = 500, 50
 MayGet = Callable[[Kind, Key], Awaitable[bool]]
 
 
@@ -130,10 +131,18 @@ class Explainer:
         """The controller, the object and the pass. The object's own passes do not count."""
         found = [
             (controller, key, last)
-            for (controller, key), last in self._history.writers_of(question.uid)
+            for (controller, key), last in self._writers_of(question.uid)
             if not (key == question.key and question.is_about(self._accesses[controller].primary))
         ]
-        return max(found, key=lambda each: each[2]["startedAt"] + each[2]["seconds"], default=None)
+        return max(found, key=lambda each: _time_of(each[2]), default=None)
+
+    def _writers_of(self, uid: str) -> Iterator[tuple[tuple[str, Key], Json]]:
+        yield from self._history.writers_of(uid)
+        for runner in self._runners.values():
+            for key, record in runner.running.items():
+                running = running_writer_of(uid, record, _on_the_clock(runner.queue.held[key]))
+                if running:
+                    yield (runner.name, key), running
 
     async def _tell_last_write(
         self, question: Question, owners: list[tuple[str, Key]], may_get: MayGet
@@ -147,7 +156,7 @@ class Explainer:
         is_allowed = await may_get(self._accesses[controller].primary, key)
         is_named = is_allowed or (controller, key) in owners
         return {
-            "at": last["startedAt"] + last["seconds"],
+            "at": _time_of(last),
             "by": self._name_of(controller, key) if is_named else None,
             "writes": writes,
             "pass": last if is_allowed else None,
@@ -167,6 +176,10 @@ class Explainer:
         if upcoming["trigger"].startswith("woken"):
             upcoming["trigger"] = self._redactor(runner, key, reads, children).scrub(upcoming["trigger"])
         upcoming["trigger"] = cut(upcoming["trigger"])
+        record = runner.running.get(key)
+        if record:
+            inside = [f"{what} {record.redactor.scrub(text_of(name))}" for what, name in record.open_blocks]
+            upcoming |= {"trigger": trigger_of(record), "inside": list(map(cut, inside[:_MOST_BLOCKS]))}
         scrubbed = state.scrubbed_reads or {}
         told = [_read(each, scrubbed.get(each) or wording_of(each)) for each in reads]
         told.sort(key=_missing_first)
@@ -248,6 +261,15 @@ def _next_pass(runner: Runner, key: Key) -> Json:
         state, moment, trigger = "scheduled", item.due, item.trigger
     else:
         state, moment, trigger = "idle", runner.next_resync, "resync"
-    # Rounded, so that two answers about one moment agree.
-    at = moment + round(time.time() - time.monotonic(), 1)
+    at = _on_the_clock(moment)
     return {"state": state, "at": at if at < 1e11 else None, "trigger": trigger}
+
+
+def _on_the_clock(monotonic: float) -> float:
+    """Rounded, so that two answers about one moment agree."""
+    return monotonic + round(time.time() - time.monotonic(), 1)
+
+
+def _time_of(told: Json) -> float:
+    """When a pass ended, or began if it is still running."""
+    return float(told["startedAt"] + (told["seconds"] or 0))

@@ -48,6 +48,13 @@ def container(**state):
             "waiting",
             "1/3",
         ),
+        (
+            "StatefulSet",
+            TWO | {"updateStrategy": {"type": "OnDelete"}},
+            ROLLED | {"updatedReplicas": 0},
+            "waiting",
+            "somebody deletes",
+        ),
         ("Job", {}, when("Complete", "True"), "ok", "complete"),
         ("Job", {}, when("Failed", "True", reason="BackoffLimitExceeded"), "failed", "BackoffLimitExceeded"),
         ("Job", {}, {"active": 1, "failed": 2}, "waiting", "1 active, 2 failed"),
@@ -87,3 +94,4 @@ def test_a_crowded_tree_shows_those_in_trouble():
 
 def test_a_message_cannot_steer_the_terminal():
     assert printable("a\x1b[2Jb\nc\x9b") == "a [2Jb c"
+    assert printable("a\u202eb\u2066c") == "a b c"

@@ -254,6 +254,8 @@ def test_bad_input(cluster, kube, why, tmp_path):
         (["widgit/w"], "did you mean widgets"),
         (["widget/absent"], f"Widget {kube.namespace}/absent does not exist"),
         (["widget"], "KIND/NAME"),
+        (["widget/w", "-n", "a/b"], "'a/b' is not the name of a namespace"),
+        (["widget/w", "--manager-namespace", "a/b"], "'a/b' is not the name of a namespace"),
         (["widget/a", "widget/b"], "KIND/NAME"),
         (["widget/w", "--context=other"], "other"),
     ]:
