@@ -12,7 +12,7 @@ from controllers.common.topology import TopologyUser, use_topology
 from controllers.network import dnsmasq_objects as objects
 from controllers.network.dnsfiles import HOSTS_LABEL, has_line_break
 from controllers.network.dnsmasq_objects import NAME_LABEL, SHARED_LABELS
-from kubewright import Context, Controller, Json, Terminal, digest, kind_of, rolled_out
+from kubewright import Context, Controller, Json, Terminal, Waiting, digest, kind_of, rolled_out
 
 _HOSTNAME = "dnsmasq.network.openstack.org/hostname"
 
@@ -38,7 +38,7 @@ class DNSMasqController(TopologyUser[DNSMasq]):
             dns.status.hash = {"input": digest(config["data"], content)}
 
         with step(ctx, "CreateServiceReady"):
-            _publish_addresses(dns, await ctx.apply(objects.service(dns, await _selector(dns, ctx))))
+            _publish_addresses(dns, await ctx.apply(objects.service(dns, await _selector(dns, ctx))), ctx)
 
         apart = {"affinity": spread_over_nodes("service", "dnsmasq")}
         placement = await use_topology(dns, ctx, SHARED_LABELS, apart)
@@ -100,8 +100,11 @@ def _balancer_addresses(service: Json) -> list[str]:
     return [str(address) for address in addresses if address is not None]
 
 
-def _publish_addresses(dns: DNSMasq, service: Json) -> None:
+def _publish_addresses(dns: DNSMasq, service: Json, ctx: Context) -> None:
     dns.status.dns_cluster_addresses = service["spec"].get("clusterIPs", [])
     dns.status.dns_addresses = _balancer_addresses(service)
     if service["spec"]["type"] == "LoadBalancer" and not _ingress(service):
-        raise Terminal(f"the load balancer has given Service {service['metadata']['name']} no address yet")
+        message = f"the load balancer has given Service {service['metadata']['name']} no address yet"
+        if ctx.dry_run:  # the condition must say Error, but a plan has not failed for that
+            raise Waiting(message)
+        raise Terminal(message)

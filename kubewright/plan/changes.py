@@ -1,6 +1,7 @@
 """From an object's two states to what people call the change. No I/O."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from kubewright.cache.entry import MANAGED_LABEL
@@ -41,7 +42,7 @@ def change_of(touched: Touched, scrub: Scrub) -> PlannedChange | None:
         None if touched.was_asked_for else touched.cause,
         [_shown(touched.kind, each, scrub) for each in fields],
         restarts_pods,
-        _as_new(touched.kind, after, scrub) if after and action == "create" else None,
+        partial(_as_new, touched.kind, after, scrub) if after and action == "create" else None,
         after["metadata"].get("generateName", "") if after and action == "create" else "",
     )
 
@@ -82,7 +83,10 @@ def _shown(kind: Kind, change: FieldChange, scrub: Scrub) -> FieldDiff:
     sides = [
         side if side is MISSING else mask or _scrubbed(side, scrub) for side in (change.before, change.after)
     ]
-    return FieldDiff(change.path, *sides)
+    before, after = sides
+    if after != change.after and isinstance(before, str) and before == change.before and "\n" not in before:
+        before = "[redacted]"  # the field holds a secret, and nobody may know the earlier one any longer
+    return FieldDiff(change.path, before, after)
 
 
 def _as_new(kind: Kind, obj: Json, scrub: Scrub) -> Json:

@@ -13,6 +13,7 @@ from kubewright.model.selector import Selector
 from kubewright.project.setting_fields import Setting
 
 _DEPLOYMENT = Kind("apps/v1", "Deployment")
+_CONFIG_MAP, _SECRET = Kind("v1", "ConfigMap"), Kind("v1", "Secret")
 DEV_EXTENSION = "kubewright.io/dev"
 """The extension of its kubeconfig in which `kubewright dev` says how it runs the manager."""
 _SCOPE = {
@@ -36,10 +37,7 @@ class Deployed:
 async def read_deployed(
     client: Client, namespace: str, labels: Mapping[str, str], settings: list[Setting]
 ) -> Deployed:
-    """Only the project's own namespace counts: a setting may say where credentials are sent.
-
-    The generated ConfigMap of defaults does not count either, since a new version brings its own.
-    """
+    """Only the project's own namespace counts: a setting may say where credentials are sent."""
     known = _SCOPE | {each.flag: each.variable for each in settings}
     known = {flag: variable for flag, variable in known.items() if variable not in os.environ}
     for each in client.config.cluster.get("extensions") or ():
@@ -54,13 +52,44 @@ async def read_deployed(
         return Deployed(notes=[note] if settings else [])
     if len(deployments) > 1:
         return Deployed(notes=[f"{namespace} has several managers, so none's flags and settings are used."])
-    return _set_in(deployments[0], known) if deployments else Deployed()
+    if not deployments:
+        return Deployed()
+    deployed = _set_in(deployments[0], known)
+    unset = [each for each in settings if each.flag in known and each.variable not in deployed.variables]
+    deployed.notes += await _differences_in_sources(client, deployments[0], unset)
+    return deployed
+
+
+async def _differences_in_sources(client: Client, deployment: Json, settings: list[Setting]) -> list[str]:
+    """Nothing shows whether a value in `envFrom` is a site's choice, or an earlier version's default."""
+    notes = []
+    for source in _manager_in(deployment).get("envFrom", ()):
+        kind, field = (_CONFIG_MAP, "configMapRef") if "configMapRef" in source else (_SECRET, "secretRef")
+        key = key_of(deployment)[0], source[field]["name"]
+        try:
+            data = (await client.get(kind, key) or {}).get("data", {})
+        except ApiError:
+            notes.append(f"The manager takes settings from {describe(kind, key)}, which you may not read.")
+            continue
+        names = [
+            each.variable for each in settings if data.get(each.variable) not in (None, "", each.default_text)
+        ]
+        if names:
+            notes.append(
+                f"This plan has the checkout's defaults, and {describe(kind, key)} has other values. "
+                f"If those are to stay, set them here too: {', '.join(names)}."
+            )
+    return notes
+
+
+def _manager_in(deployment: Json) -> Json:
+    containers: list[Json] = deployment["spec"]["template"]["spec"]["containers"]
+    return next((each for each in containers if each["name"] == "manager"), containers[0])
 
 
 def _set_in(deployment: Json, known: Mapping[str, str]) -> Deployed:
     """`known` has the flags to look for, and their variables."""
-    containers = deployment["spec"]["template"]["spec"]["containers"]
-    container = next((each for each in containers if each["name"] == "manager"), containers[0])
+    container = _manager_in(deployment)
     deployed, unread = Deployed(flags=_among(container.get("args", ()), known)), []
     for entry in container.get("env", ()):
         if entry["name"] in known.values():

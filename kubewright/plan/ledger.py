@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from kubewright.controller.record import PassRecord
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
 from kubewright.model.objects import Key, describe
@@ -20,8 +21,22 @@ _FIRST_VERSION = 10**17
 
 
 class Ref(NamedTuple):
+    """Names an object. It is the same one in each version of its kind."""
+
     kind: Kind
     key: Key
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Ref) and (resource_of(self.kind), self.key) == (
+            resource_of(other.kind),
+            other.key,
+        )
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash((resource_of(self.kind), self.key))
 
     def __str__(self) -> str:
         return describe(self.kind, self.key)
@@ -75,6 +90,10 @@ def uid_of(obj: Json) -> str:
     return str(obj["metadata"]["uid"])
 
 
+def _is_secret(obj: Json) -> bool:
+    return obj.get("kind") == "Secret" and isinstance(obj.get("data"), dict)
+
+
 class Ledger:
     """Holds the touched objects, and the Secret values that must not be shown."""
 
@@ -101,8 +120,17 @@ class Ledger:
         self.notes[text] = about
 
     def learn(self, obj: Json) -> None:
-        if obj.get("kind") == "Secret" and isinstance(obj.get("data"), dict):
+        if _is_secret(obj):
             self.redactors[obj["metadata"].get("namespace", "")].learn(obj)
+
+    def learn_from(self, record: PassRecord) -> None:
+        """What a pass has hidden, and what the Secrets that it read held before the plan changed them."""
+        redactor = self.redactors[record.key[0]]
+        redactor.take_over(record.redactor)
+        for store, namespace, query in record.reads:
+            touched = self.find(store.kind, (namespace, query)) if isinstance(query, str) else None
+            if touched and touched.stored and _is_secret(touched.stored):
+                redactor.learn(touched.stored)
 
     def enter(self, touched: Touched, planned: Json | None) -> None:
         """Give the object a new state, with a new resourceVersion. Nobody may change `planned` afterwards."""

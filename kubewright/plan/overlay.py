@@ -32,6 +32,7 @@ from kubewright.plan.webhooks import OwnWebhooks
 
 Request = Callable[[], Awaitable[Json]]
 _SECRET = Kind("v1", "Secret")
+_ATTEMPTS = 5
 
 
 class Overlay(OverlayReads):
@@ -177,12 +178,28 @@ class Overlay(OverlayReads):
         if defaulted != wanted or self.ledger.find(kind, target.key):
             request = None
         defaulted = self.versions.copy_as(target.kind, defaulted)
-        result = await self._rehearsal.write(target, defaulted, request, strict=is_by_hand)
+        result = await self._rehearse(target, defaulted, request, is_by_hand)
         result = self.versions.copy_as(kind, result)
         if self.webhooks and not (old and _is_same(old, result)):
             for warning in await self.webhooks.validate(kind, result, old):
                 self.ledger.note(f"Warning for {target.ref}: {warning}", target.ref)
         return self._store(kind, target, result)
+
+    async def _rehearse(self, target: Touched, wanted: Json, request: Request | None, strict: bool) -> Json:
+        """If somebody has written since the object was read, their change must not pass for the plan's."""
+        for _ in range(_ATTEMPTS):
+            result = await self._rehearsal.write(target, wanted, request, strict)
+            if (
+                not target.stored
+                or self.ledger.find(*target.ref)
+                or _version(result) == _version(target.stored)
+            ):
+                break
+            latest = await self.get(*target.ref)
+            if latest and _version(latest) == _version(result):
+                target.stored = target.planned = latest
+                break
+        return result
 
     async def _ask_to_remove(self, kind: Kind, target: Touched, request: Request) -> None:
         if self.webhooks:
@@ -212,7 +229,9 @@ class Overlay(OverlayReads):
             return result
         if old and "generation" in old["metadata"]:
             step = int(_content(old) != _content(new))
-            metadata["generation"] = max(metadata.get("generation", 0), old["metadata"]["generation"] + step)
+            # A Deployment gets one for a new annotation too. Nothing rolls, so a pass must not wait for that.
+            given = 0 if kind.group == "apps" else metadata.get("generation", 0)
+            metadata["generation"] = max(given, old["metadata"]["generation"] + step)
         if not (old and _is_same(old, new)):
             self.ledger.enter(target, new)
         assert target.planned is not None
@@ -235,6 +254,10 @@ def _patched(old: Json, patch: Json | list[Json]) -> Json:
         if not copy["metadata"].get(field):
             copy["metadata"].pop(field, None)
     return copy
+
+
+def _version(obj: Json) -> object:
+    return obj["metadata"].get("resourceVersion")
 
 
 def _is_built_in(finalizer: str) -> bool:

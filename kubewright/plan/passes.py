@@ -25,6 +25,7 @@ from kubewright.model.kinds import Kind
 from kubewright.model.objects import Key, Object, kind_of, metadata_of
 from kubewright.model.selector import Selector
 from kubewright.plan.ledger import CAUSE, Ledger, Ref
+from kubewright.plan.versions import resource_of
 from kubewright.text.redaction import LOG_SCOPE, Redactor
 
 MOST_PASSES = 50
@@ -86,11 +87,17 @@ class Passes:
     def kind(self) -> Kind:
         return self._wiring.access.primary
 
-    @property
-    def other_kinds(self) -> list[Kind]:
-        """Those that it declares, besides its own."""
-        watched = [watch.kind for watch in self._wiring.controller.watches]
-        return [kind_of(form) for form in (*self._wiring.access.forms[1:], *watched)]
+    def declares(self, kind: Kind, *, as_owned: bool) -> bool:
+        """Whether it reads, edits or watches the kind; with `as_owned`, also whether it owns it."""
+        access = self._wiring.access
+        kinds = [
+            *access.read,
+            *access.edited,
+            *(kind_of(watch.kind) for watch in self._wiring.controller.watches),
+        ]
+        if as_owned:
+            kinds += access.owned
+        return resource_of(kind) in map(resource_of, kinds)
 
     @property
     def has_handlers_due(self) -> bool:
@@ -141,7 +148,7 @@ class Passes:
             pass
 
         controller = copy.copy(self._wiring.controller)
-        vars(controller)["finalize"] = finalize
+        vars(controller).update(finalize=finalize, is_paused=lambda _: False)
         ending = copy.copy(self.endings[key])
         await self._run(replace(self._wiring, controller=controller), key)
         self.endings[key] = ending
@@ -191,7 +198,7 @@ class Passes:
         await reconcile(wiring, record, self)
         CAUSE.reset(token)
 
-        self._ledger.redactors[key[0]].take_over(record.redactor)
+        self._ledger.learn_from(record)
         ending.problems, ending.later = list(record.problems), record.requested_delay
         if not (record.ended or record.problems) and self._is_live(key):
             ending.problems = [Outcome("waiting", "it is paused, or outside the manager's scope")]

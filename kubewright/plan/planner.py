@@ -1,5 +1,6 @@
 """Makes a plan: puts the question to an overlay, and runs the controllers until they have answered it."""
 
+import re
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
@@ -68,8 +69,7 @@ async def make_plan(
         _check_lists(world)
         for controller in world.controllers:
             controller.on_child = world.include
-        given = [*question.delete, *(manifest.ref for manifest in question.apply)]
-        survey = None if question.is_about_everything else Survey(setup, world, stack, given)
+        survey = None if question.is_about_everything else Survey(setup, world, stack)
         await _ask(world, setup, question)
         hastened: set[Touched] = set()
         while True:
@@ -95,35 +95,21 @@ async def _user(client: DryRunClient) -> Json:
 def _check_lists(world: World) -> None:
     """Objects that could not be listed would seem to need no change."""
     kinds = {controller.kind for controller in world.controllers}
-    for informer in world.cache.running():
-        if informer.kind in kinds and informer.problem and not isinstance(informer.problem, NotServed):
+    informers = [informer for informer in world.cache.running() if informer.kind in kinds]
+    if informers and all(isinstance(informer.problem, NotServed) for informer in informers):
+        raise InputError("this cluster serves none of the project's kinds; are its CRDs installed?")
+    for informer in informers:
+        if informer.problem and not isinstance(informer.problem, NotServed):
             raise InputError(
                 f"{informer.problem}\nTo plan without that kind, end with `-- --controllers=NAME,...`."
             )
 
 
 async def _ask(world: World, setup: Setup, question: Question) -> None:
-    for manifest in question.apply:
-        ref = manifest.ref
-        try:
-            await world.overlay.edit(*ref, partial(apply_file, manifest.body))
-        except ApiError as error:
-            raise await _refusal(world, f"{manifest.source}: {ref} would be refused", ref, error) from None
-        edited = world.ledger.find(*ref)
-        if (
-            edited
-            and edited.stored
-            and edited.planned
-            and is_guessed(manifest.body, edited.stored, edited.planned)
-        ):
-            world.ledger.note(
-                f"{ref} has no record of an earlier apply, so this is planned as `kubectl replace`. "
-                "`kubectl apply` would keep the fields that the file lacks."
-            )
-        world.include(ref)
+    await _apply_all(world, question.apply)
     for ref in question.delete:
         try:
-            await world.overlay.remove(*ref)
+            await _remove(world, ref)
         except ApiError as error:
             if isinstance(error, NotFound) and is_absent(error):
                 raise InputError(f"{ref} does not exist") from None
@@ -137,9 +123,63 @@ async def _ask(world: World, setup: Setup, question: Question) -> None:
             await controller.check_standing_objects(setup.covers)
 
 
+async def _apply_all(world: World, manifests: Sequence[Manifest]) -> None:
+    """A webhook may refuse an object for lack of one that comes later, as in a folder."""
+    refused: list[tuple[Manifest, ApiError]] = []
+    for manifest in manifests:
+        try:
+            await _apply(world, manifest)
+        except ApiError as error:
+            refused.append((manifest, error))
+    if refused and len(refused) == len(manifests):
+        first, cause = refused[0]
+        raise await _refusal(world, f"{first.source}: {first.ref} would be refused", first.ref, cause)
+    if refused:
+        await _apply_all(world, [manifest for manifest, _ in refused])
+    for manifest, _ in refused:
+        world.ledger.note(f"{manifest.ref} is refused in this order; apply it after the others.")
+
+
+async def _apply(world: World, manifest: Manifest) -> None:
+    ref = manifest.ref
+    await world.overlay.edit(*ref, partial(apply_file, manifest.body))
+    world.include(ref)
+    edited = world.ledger.find(*ref)
+    if (
+        edited
+        and edited.stored
+        and edited.planned
+        and is_guessed(manifest.body, edited.stored, edited.planned)
+    ):
+        world.ledger.note(
+            f"{ref} has no record of an earlier apply, so this is planned as `kubectl replace`. "
+            "`kubectl apply` would keep the fields that the file lacks."
+        )
+
+
+async def _remove(world: World, ref: Ref) -> None:
+    """A webhook may keep one object until another, which was deleted just before, has been finalized."""
+    try:
+        await world.overlay.remove(*ref)
+    except ApiError:
+        if not any(controller.due for controller in world.controllers):
+            raise
+        await world.run_until_quiet()
+        await world.overlay.remove(*ref)
+        world.ledger.note(f"The deletion of {ref} is refused until the objects before it have gone.")
+
+
 async def _refusal(world: World, what: str, ref: Ref, error: ApiError) -> InputError:
     await world.overlay.learn_secrets(ref.key[0])
-    return InputError(f"{what}: {world.ledger.redactors[ref.key[0]].scrub(str(error))}")
+    # A Secret may hold a word of the kind's group or of a field's name, which the reader needs to see.
+    causes = (error.status.get("details") or {}).get("causes") or ()
+    names = [
+        f"{ref.kind.name}.{ref.kind.group} ",
+        *(f"{cause['field']}: " for cause in causes if cause.get("field")),
+    ]
+    pieces = re.split(f"({'|'.join(map(re.escape, names))})", str(error))
+    scrub = world.ledger.redactors[ref.key[0]].scrub
+    return InputError(f"{what}: {''.join(piece if piece in names else scrub(piece) for piece in pieces)}")
 
 
 async def _hasten_deletions(world: World, hastened: set[Touched]) -> bool:

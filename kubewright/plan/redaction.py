@@ -5,6 +5,7 @@ import re
 from kubewright.text.redaction import Redactor
 
 _SHORTEST_LINE = 12
+_NO_SECRETS = ("true", "false", "True", "False")
 _ECHO = re.compile(r'^.*?is invalid: patch: Invalid value: "(?:[^"\\]|\\.)*": ', re.DOTALL)
 
 
@@ -24,6 +25,8 @@ class LineRedactor(Redactor):
                 if len(line) >= _SHORTEST_LINE:
                     self.hide(line)
         super()._catch_up()
+        for word in _NO_SECRETS:
+            self._spellings.pop(word, None)
 
 
 def without_echo(message: str) -> str:

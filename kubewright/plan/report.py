@@ -16,6 +16,7 @@ from kubewright.model.objects import key_of, kind_of
 from kubewright.plan.changes import change_of
 from kubewright.plan.ledger import Ref
 from kubewright.plan.passes import Ending, Passes
+from kubewright.plan.restarts import restarts_on_delete
 from kubewright.plan.result import Plan, PlannedEffect, Skipped, Stop
 from kubewright.plan.versions import resource_of
 from kubewright.plan.world import Setup, World
@@ -62,6 +63,11 @@ class PlanWriter:
             change = change_of(touched, partial(self._scrub, touched.ref, touched.cause))
             if change:
                 self._plan.changes.append(change)
+            if touched.stored and touched.planned and restarts_on_delete(touched.stored, touched.planned):
+                self._ledger.note(
+                    f"The pods of {touched.ref} get its new template when they are deleted (OnDelete), "
+                    "which its controller may go on to do."
+                )
 
     def _add_passes(self, controller: Passes) -> None:
         plan = self._plan
@@ -159,6 +165,9 @@ class PlanWriter:
         world = self._world
         objects = {(each.kind, key) for each in world.controllers for key in each.objects()}
         outside = sum(not self._setup.covers(key[0]) for _, key in objects)
+        scope = self._setup.options.namespaces
+        if scope and not set(self._setup.namespaces) <= set(scope):
+            yield f"The manager works only in these namespaces: {', '.join(scope)}."
         if outside:
             yield f"Objects in other namespaces ({outside:,}) are left out; -A plans them too."
         kinds = {controller.kind for controller in world.controllers}

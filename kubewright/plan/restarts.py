@@ -37,6 +37,14 @@ def stops_pods(before: Json, after: Json) -> bool:
     return held < min(_held_back(before), _outdated(before))
 
 
+def restarts_on_delete(before: Json, after: Json) -> bool:
+    """Whether pods that run get a new template only once somebody deletes them."""
+    if is_pod(before) or not (has_pods(before) and has_pods(after)):
+        return False
+    is_on_delete = after["spec"].get("updateStrategy", {}).get("type") == "OnDelete"
+    return bool(is_on_delete and before["spec"]["template"] != after["spec"]["template"])
+
+
 def _images(pod: Json) -> list[str]:
     return [
         each["image"] for field in ("containers", "initContainers") for each in pod["spec"].get(field, ())

@@ -1,5 +1,6 @@
 """A finished plan. Nothing in it holds a Secret's value."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -29,8 +30,8 @@ class PlannedChange:
     """The object whose pass, or whose deletion, causes it."""
     diff: list[FieldDiff]
     restarts_pods: bool
-    new_object: Json | None = None
-    """What would be created."""
+    new_object: Callable[[], Json] | None = None
+    """Gives what would be created. To search all of that for secrets takes time."""
     generate_name: str = ""
     """If the server is to choose the name, how that begins. The name in `target` is then an example."""
 
@@ -135,7 +136,7 @@ def _change(change: PlannedChange, with_new_object: bool) -> Json:
         ],
     }
     if with_new_object and change.new_object:
-        result["object"] = change.new_object
+        result["object"] = change.new_object()
     if change.generate_name:
         result["generateName"] = change.generate_name
     return result

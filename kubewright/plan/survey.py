@@ -1,12 +1,10 @@
 """Who else a plan concerns."""
 
-from collections.abc import Collection
 from contextlib import AsyncExitStack
 
 from kubewright.model.objects import Key
-from kubewright.plan.ledger import Ref, Touched
+from kubewright.plan.ledger import Touched
 from kubewright.plan.passes import Passes
-from kubewright.plan.versions import resource_of
 from kubewright.plan.world import Setup, World
 
 
@@ -16,14 +14,13 @@ class Survey:
     What an object reads shows only in a pass. So each gets one in a world of its own, whose writes are no
     part of the plan. The plan's changes are then made there too, to see whom they wake.
 
-    In other namespaces, only those controllers are asked that may read one of the objects in `given`.
+    In other namespaces, only those controllers are asked that declare the kind of a changed object.
     """
 
-    def __init__(self, setup: Setup, world: World, stack: AsyncExitStack, given: Collection[Ref]) -> None:
+    def __init__(self, setup: Setup, world: World, stack: AsyncExitStack) -> None:
         self._setup = setup
         self._world = world
         self._stack = stack
-        self._given = {resource_of(ref.kind) for ref in given}
         self._surveyed: World | None = None
         self._untold: dict[Touched, None] = {}
         world.ledger.on_change.append(lambda touched, _: self._untold.setdefault(touched))
@@ -32,7 +29,10 @@ class Survey:
         """Returns whether there were any."""
         if not self._untold:
             return False
-        surveyed = self._surveyed = self._surveyed or await self._survey()
+        if self._surveyed is None:
+            self._surveyed = await self._stack.enter_async_context(World.opened(self._setup))
+        surveyed = self._surveyed
+        await self._survey(surveyed)
         for twin in surveyed.controllers:
             twin.due.clear()
         for touched in self._untold:
@@ -50,24 +50,17 @@ class Survey:
             controller.due |= dict.fromkeys(await _helped_at_a_retry(controller, twin))
         return any(controller.due for controller in self._world.controllers)
 
-    async def _survey(self) -> World:
-        surveyed = await self._stack.enter_async_context(World.opened(self._setup))
-        left_out = set()
+    async def _survey(self, surveyed: World) -> None:
+        """Give a pass to each object that may read one of the latest changes, and has had none."""
+        changed = {(touched.kind, touched.was_asked_for) for touched in self._untold}
         for controller, twin in zip(self._world.controllers, surveyed.controllers, strict=True):
-            reads_the_given = not self._given.isdisjoint(map(resource_of, twin.other_kinds))
-            for key in twin.objects():
-                if key in controller.counts:
-                    continue
-                if reads_the_given or self._setup.covers(key[0]):
-                    twin.due[key] = None
-                else:
-                    left_out.add((twin.kind, key))
-        if left_out:
-            self._world.ledger.note(
-                f"Objects in other namespaces ({len(left_out):,}) may read what changes; -A asks them too."
-            )
+            # Of a kind that it owns, a controller may read what a person made, but seldom another's child.
+            looks_far = any(twin.declares(kind, as_owned=is_by_hand) for kind, is_by_hand in changed)
+            unseen = [
+                key for key in twin.objects() if key not in controller.counts and key not in twin.counts
+            ]
+            twin.due = {key: None for key in unseen if looks_far or self._setup.covers(key[0])}
         await surveyed.run_round()
-        return surveyed
 
 
 async def _helped_at_a_retry(controller: Passes, twin: Passes) -> list[Key]:

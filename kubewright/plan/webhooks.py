@@ -14,6 +14,7 @@ from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
 from kubewright.model.objects import KindLike, key_of
 from kubewright.model.resource import Resource
+from kubewright.plan.versions import Versions, resource_of
 from kubewright.project.registry import Hook, Project
 
 
@@ -32,45 +33,52 @@ class OwnWebhooks:
     The cluster's webhooks may be absent or of another version, and do not see what the plan has changed.
     """
 
-    def __init__(self, project: Project, cache: Cache, user: Json) -> None:
-        self._user = user
+    def __init__(self, project: Project, cache: Cache, versions: Versions, user: Json) -> None:
         self._hooks = hooks_to_run(project)
-        self._reviewers: dict[type[Webhook[Any]], Reviewer] = {}
         self._cache = cache
+        self._versions = versions
+        self._user = user
+        self._reviewers: dict[type[Webhook[Any]], Reviewer] = {}
 
     async def default(self, kind: Kind, new: Json, old: Json | None) -> Json:
-        for reviewer in self._reviewers_for(kind, mutating=True):
-            response = _allowed(await reviewer.mutate(self._review(new, old)))
+        for hook in self._hooks_for(kind, mutating=True):
+            review = self._review(hook, new, old)
+            response = _allowed(await self._reviewer(hook).mutate(review))
             if "patch" in response:
-                new = jsonpatch.apply_patch(new, orjson.loads(base64.b64decode(response["patch"])))
+                patch = orjson.loads(base64.b64decode(response["patch"]))
+                new = self._versions.copy_as(kind, jsonpatch.apply_patch(review["request"]["object"], patch))
         return new
 
     async def validate(self, kind: Kind, new: Json | None, old: Json | None) -> list[str]:
         """Gives the warnings, or raises an ApiError. Without `new` it is a deletion."""
         warnings = []
-        for reviewer in self._reviewers_for(kind, mutating=False):
-            warnings += _allowed(await reviewer.validate(self._review(new, old))).get("warnings", [])
+        for hook in self._hooks_for(kind, mutating=False):
+            response = _allowed(await self._reviewer(hook).validate(self._review(hook, new, old)))
+            warnings += response.get("warnings", [])
         return warnings
 
-    def _reviewers_for(self, kind: Kind, *, mutating: bool) -> list[Reviewer]:
-        classes = [hook.webhook for hook in self._hooks if (hook.kind, hook.mutating) == (kind, mutating)]
-        for cls in classes:
-            if cls not in self._reviewers:
-                self._reviewers[cls] = Reviewer(cls(), self._cache)
-        return [self._reviewers[cls] for cls in classes]
+    def _hooks_for(self, kind: Kind, *, mutating: bool) -> list[Hook]:
+        """As on a cluster, a webhook gets every version of its kind, converted to its own."""
+        hooks = [hook for hook in self._hooks if hook.mutating == mutating]
+        return [hook for hook in hooks if resource_of(hook.kind) == resource_of(kind)]
 
-    def _review(self, new: Json | None, old: Json | None) -> Json:
+    def _reviewer(self, hook: Hook) -> Reviewer:
+        if hook.webhook not in self._reviewers:
+            self._reviewers[hook.webhook] = Reviewer(hook.webhook(), self._cache)
+        return self._reviewers[hook.webhook]
+
+    def _review(self, hook: Hook, new: Json | None, old: Json | None) -> Json:
         namespace, name = key_of(new or old or {"metadata": {}})
         request = {
             "uid": "plan",
             "namespace": namespace,
             "name": name,
-            "object": new,
-            "oldObject": old,
+            "object": new and self._versions.copy_as(hook.kind, new),
+            "oldObject": old and self._versions.copy_as(hook.kind, old),
             "userInfo": self._user,
             "dryRun": True,
         }
-        return {"request": orjson.loads(orjson.dumps(request))}
+        return {"request": request}
 
 
 def _allowed(review: Json) -> Json:

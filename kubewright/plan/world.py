@@ -13,7 +13,6 @@ from kubewright.codegen.webhooks import webhook_configurations
 from kubewright.controller.declarations import supports_dry_run
 from kubewright.manager.options import Options
 from kubewright.model.base import Json
-from kubewright.model.objects import Key
 from kubewright.plan.client import DryRunClient
 from kubewright.plan.collector import Collector
 from kubewright.plan.ledger import Ref, Touched, uid_of
@@ -51,13 +50,13 @@ class World:
         selected = options.selected(project)
         self._setup = setup
         self._pending = 0
-        self._included: set[tuple[object, Key]] = set()
+        self._included: set[Ref] = set()
         self.overlay = Overlay(setup.client, Versions(project), setup.namespaces, _webhook_names(project))
         self.ledger = self.overlay.ledger
         whole = project.kinds_held_whole(selected, by_label=bool(options.label_selector))
         self.cache = Cache(self.overlay, tasks, project.name, whole=whole, namespaces=options.namespaces)
         if options.enable_webhooks:
-            self.overlay.webhooks = OwnWebhooks(project, self.cache, setup.user)
+            self.overlay.webhooks = OwnWebhooks(project, self.cache, self.overlay.versions, setup.user)
         self.ledger.on_change.append(self._tell_the_cache)
         self.collector = Collector(setup.client, self.overlay, is_cluster_wide=not setup.namespaces)
         known = project.controllers
@@ -102,7 +101,7 @@ class World:
 
     def include(self, ref: Ref) -> None:
         """Have each controller of the object's kind give it a pass, unless it has had one."""
-        self._included.add((resource_of(ref.kind), ref.key))
+        self._included.add(ref)
         for controller in self.controllers:
             if resource_of(controller.kind) == resource_of(ref.kind) and ref.key not in controller.counts:
                 controller.due[ref.key] = None
@@ -115,7 +114,7 @@ class World:
 
     def is_included(self, ref: Ref) -> bool:
         """False for an object that had a pass only because a change woke it."""
-        return (resource_of(ref.kind), ref.key) in self._included
+        return ref in self._included
 
     async def deliver_changes(self) -> None:
         """Let the authors' watch handlers run."""

@@ -177,6 +177,8 @@ def load_documents(text: str, source: str, *, last_key_wins: bool = False) -> li
         # JSON writes a character beyond U+FFFF as two escapes, which YAML does not allow.
         pair = r"(?<!\\)(?:\\\\)*\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w"
         text = re.sub(pair, lambda match: match[0][:-12] + json.loads(f'"{match[0][-12:]}"'), text)
+        # JSON objects in a row, as jq prints them.
+        text = re.sub(r"(?<=\})(\s*\n)\{", r"\1--- {", text)
     try:
         return list(_Builder(text, source, last_key_wins).documents())
     except yaml.MarkedYAMLError as error:

@@ -43,8 +43,8 @@ def run_plan(request: PlanRequest) -> NoReturn:
     code that blocks.
     """
     signal.signal(signal.SIGINT, lambda *_: _exit(_INTERRUPTED))
-    output = _keep_stdout()
     try:
+        output = _keep_stdout()
         plan, namespaces = asyncio.new_event_loop().run_until_complete(_plan(request))
         if request.as_json:
             text = json.dumps(plan.to_json(with_new_objects=request.verbose), indent=2) + "\n"

@@ -52,7 +52,8 @@ def _summary(plan: Plan, namespaces: Sequence[str]) -> Iterator[Text]:
     total = len(plan.changes) + len(outside)
     found = _counted(total, "change") if total else "No changes found" if plan.errors else "No changes"
     if plan.objects:
-        rest = f", from {_counted(plan.objects, 'object')}{_place(plan.namespaces)}."
+        reached = plan.namespaces if namespaces and plan.namespaces else namespaces
+        rest = f", from {_counted(plan.objects, 'object')}{_place(reached)}."
     elif total:
         rest = ". No controller that was planned reacts."
     else:
@@ -85,7 +86,7 @@ def _summary(plan: Plan, namespaces: Sequence[str]) -> Iterator[Text]:
 def _place(namespaces: Sequence[str]) -> str:
     if len(namespaces) > 1:
         return f" in {len(namespaces):,} namespaces"
-    return f" in namespace {namespaces[0]}" if namespaces else ""
+    return f" in namespace {namespaces[0]}" if namespaces else " in all namespaces"
 
 
 def _loses_data(change: PlannedChange) -> bool:
@@ -105,7 +106,7 @@ def _details(plan: Plan, verbose: bool) -> Iterator[Text]:
         section = sections[change.owner or change.target]
         section += _change(change)
         if verbose and change.new_object:
-            section += [Text(f"      {line}", "dim") for line in _lines(change.new_object)]
+            section += [Text(f"      {line}", "dim") for line in _lines(change.new_object())]
     for effect in plan.effects:
         sections[effect.owner].append(_effect(effect))
     for stop in plan.waiting:

@@ -44,6 +44,9 @@ class PlanRequest:
             raise InputError("give -n or -A, not both")
         if self.namespace is not None and (problem := check_dns_label(self.namespace)):
             raise InputError(f"-n: {self.namespace!r} {problem}")
+        for flag in (word.partition("=")[0] for word in self.manager_flags):
+            if flag.lstrip("-") in ("kubeconfig", "context", "project", "help") and flag.startswith("-"):
+                raise InputError(f"{flag} is a flag of plan itself: put it before `--`")
         if self.files and self.targets:
             raise InputError("give -f or KIND/NAME, not both")
         if self.delete and not (self.files or self.targets):
@@ -70,7 +73,7 @@ async def question_of(request: PlanRequest, client: Client, project: Project) ->
 
     refs = []
     for kind_text, name in _kinds_and_names(request.targets):
-        kind = match_kind(served, kind_text)
+        kind = _kind_called(kind_text, served, project)
         if not request.delete:
             _check_has_controller(project, kind)
         refs += await _objects(client, kind, name, "" if request.all_namespaces else namespace)
@@ -100,6 +103,15 @@ def _kinds_and_names(targets: list[str]) -> list[tuple[str, str]]:
             raise InputError(f"{target!r} is not KIND or KIND/NAME")
         pairs.append((kind, name))
     return pairs
+
+
+def _kind_called(text: str, served: list[Served], project: Project) -> Kind:
+    """The project's own kind goes before a namesake, such as the built-in CronJob."""
+    own = {resource_of(each.kind) for each in project.registrations}
+    try:
+        return match_kind([each for each in served if resource_of(each.kind) in own], text)
+    except InputError:
+        return match_kind(served, text)
 
 
 def _check_has_controller(project: Project, kind: Kind) -> None:
@@ -146,6 +158,8 @@ def _texts(files: list[str]) -> list[tuple[str, str]]:
     for file in files:
         path = Path(file)
         if file == "-":
+            if sys.stdin is None:
+                raise InputError("-f -: standard input is closed")
             texts.append(("stdin", yamlio.decode_text(sys.stdin.buffer.read(yamlio.MAX_BYTES + 1), "stdin")))
         elif path.is_dir():
             paths = sorted(each for each in path.iterdir() if each.suffix in (".yaml", ".yml", ".json"))
@@ -162,7 +176,9 @@ def _served_kind(served: list[Served], obj: Json, where: str) -> Kind:
         if kind == named:
             return kind
     advice = (
-        f"it has {', '.join(each.api_version for each in versions)}" if versions else "is its CRD installed?"
+        f"it has {', '.join(each.api_version for each in versions)}"
+        if versions
+        else "its CRD must be installed first"
     )
     raise InputError(f"{where}: the cluster does not serve {named.name} in {named.api_version}; {advice}")
 

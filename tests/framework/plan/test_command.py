@@ -69,7 +69,8 @@ def test_an_edit_a_deletion_and_a_settled_cluster(kube, manager, plan, tmp_path)
     expected |= {"owner": "Memcached/cache", "paths": ["spec.replicas"], "restartsPods": False}
     assert status == 1 and expected.items() <= scaled.items()
 
-    _, text, _ = plan("-f", "-", "-v", stdin=manifest("new", cacheSize=123))
+    in_a_row = "\n".join(json.dumps(MEMCACHED.new(name, spec={"cacheSize": 123})) for name in ("one", "new"))
+    _, text, _ = plan("-f", "-", "-v", stdin=in_a_row.encode())
     assert "+ create ConfigMap new-config-data" in text and "CACHESIZE=123" in text
 
     status, text, _ = plan("--delete", "memcacheds", "cache")
@@ -96,6 +97,7 @@ def test_an_edit_a_deletion_and_a_settled_cluster(kube, manager, plan, tmp_path)
         (["secrets"], b"", "no controller for secrets"),
         (["-n", "absent"], b"", "namespace absent does not exist"),
         (["--delete"], b"", "--delete needs"),
+        (["--", "--kubeconfig=other"], b"", "put it before `--`"),
         (["--", "--controllers=absent"], b"", "no controller 'absent'"),
     ],
 )
@@ -136,6 +138,14 @@ def test_the_deployed_managers_settings_count_unless_others_are_given(cluster, p
     assert "StatefulSet" not in text and f"{variable}, --controllers." in text
     _, text, _ = plan("-f", "-", "--", "--controllers=memcached", stdin=manifest(), **{variable: "mine:1"})
     assert "create StatefulSet" in text and variable not in text
+
+    other = "RELATED_IMAGE_WHISK_COUCHDB"
+    settings = Kind("v1", "ConfigMap").new(
+        "kubewright-settings", namespace="kubewright-system", data={other: "mirror:1"}
+    )
+    stored = cluster.kube.create(settings)
+    request.addfinalizer(lambda: cluster.purge([stored]))
+    assert f"set them here too: {other}." in plan()[1]
 
 
 def test_a_thousand_objects_get_progress_and_a_summary_first(kube, plan):

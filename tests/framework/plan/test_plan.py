@@ -364,6 +364,8 @@ def test_the_checkouts_webhooks_see_what_the_plan_has_made(kube, start_manager):
         assert "ConfigMap/by-default" in actions(plan)
         notes = " ".join(plan["notes"])
         assert "think twice" in notes and ("has not checked" if is_deployed else "does not answer") in notes
+        backwards = manager.plan(kube.namespace, apply=[widget(), CONFIG_MAP.new("needed")])
+        assert actions(backwards) == actions(plan) and "apply it after" in backwards["notes"][-1]
         manager.stop()
 
 
@@ -493,3 +495,47 @@ def test_a_key_that_is_indented_into_a_file_and_a_secrets_copy_of_itself_are_hid
     plan = manager.plan(kube.namespace, apply=[widget(mode="on"), copied])
     assert change(plan, "ConfigMap")["paths"] == ["data.yaml"] and change(plan, "Secret")["paths"]
     assert "long-line" not in json.dumps(plan) and "q7" not in json.dumps(plan)
+
+
+def test_the_old_value_of_a_central_secret_is_hidden_in_its_readers(kube, cluster, start_manager):
+    central = cluster.new_namespace()
+
+    @plannable(reads=(SECRET,))
+    async def reading(obj, ctx):
+        value = secret_data(await ctx.require(SECRET, "login", namespace=central.namespace))["p"].decode()
+        await ctx.apply(CONFIG_MAP.new("file", data={"text": f"on: true\npassword: {value}\n"}))
+
+    manager = start_manager(reading)
+    secret = central.create(SECRET.new("login", stringData={"p": "old-password", "on": "true"}))
+    kube.create(widget())
+    plan = manager.assert_planned(secret, {"stringData": {"p": "new-password"}})
+    (diff,) = change(plan, "ConfigMap")["diff"]
+    assert diff["before"] == diff["after"] == "on: true\npassword: [redacted]\n"
+
+
+def test_a_new_annotation_on_a_deployment_is_no_rollout_to_wait_for(kube, start_manager):
+    @plannable(owns=(CONFIG_MAP, DEPLOYMENT))
+    async def annotating(obj, ctx):
+        body = merge_patch(deployment(), {"metadata": {"annotations": {"mode": obj.spec.mode}}})
+        if not rolled_out(await ctx.apply(body)):
+            raise Waiting("rolling")
+        await ctx.apply(CONFIG_MAP.new("after", data={"mode": obj.spec.mode}))
+
+    manager = start_manager(annotating)
+    kube.create(widget(mode="a"))
+    plan = manager.assert_planned(kube.wait(WIDGET, "w"), {"spec": {"mode": "b"}})
+    assert "ConfigMap/after" in actions(plan) and plan["waiting"] == []
+
+
+def test_another_writers_change_is_not_the_plans(kube, start_manager):
+    class Meddling(Webhook[Widget]):
+        async def default(self, obj, old, review):
+            if obj.spec.mode == "new" and "theirs" not in old.metadata.labels:
+                await asyncio.to_thread(kube.patch, WIDGET, "w", {"metadata": {"labels": {"theirs": "1"}}})
+
+    manager = start_manager(shop, Meddling)
+    kube.create(widget(size=0))
+    kube.wait(WIDGET, "w")
+    plan = manager.plan(kube.namespace, apply=[widget(size=0, mode="new")])
+    assert kube.get(WIDGET, "w")["metadata"]["labels"] == {"theirs": "1"}
+    assert change(plan, "Widget")["paths"] == ["spec.mode"]

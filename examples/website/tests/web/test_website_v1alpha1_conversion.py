@@ -22,3 +22,12 @@ def test_an_edit_in_the_old_version_keeps_the_replicas(kube, sample):
     kube.patch(SPOKE, "blog", {"spec": {"ttlSeconds": 45}})
     spec = kube.get(HUB, "blog")["spec"]
     assert (spec["replicas"], spec["dns"]["ttl"]) == (2, "45s")
+
+
+def test_a_file_in_the_old_version_is_planned_as_the_same_object(kube, manager, sample, provider):
+    kube.create(sample("Secret"))
+    made = kube.create(sample(SPOKE))
+    kube.wait(HUB, "archive")
+    plan = manager.assert_planned(made, {"spec": {"image": "nginx:new"}})
+    changed = [(each["kind"], each["owner"]) for each in plan["changes"]]
+    assert changed == [("Deployment", "Website/archive"), ("Website", None)] and plan["notes"] == []
