@@ -12,7 +12,7 @@ from kubewright.model.merge import MISSING
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 """A copy of the whole object, and so of a Secret's values."""
 _BOOKKEEPING = (APPLIED, WRITTEN_ON, LAST_APPLIED)
-_SET_BY_THE_SERVER = ("creationTimestamp", "generation", "managedFields", "resourceVersion", "uid")
+SET_BY_THE_SERVER = ("creationTimestamp", "generation", "managedFields", "resourceVersion", "uid")
 
 
 class FieldChange(NamedTuple):
@@ -39,8 +39,13 @@ def field_changes(
     return list(_changes(sides[0], sides[1], ()))
 
 
+def content_of(obj: Json) -> Json:
+    """The part of an object whose change makes a new generation."""
+    return {key: value for key, value in obj.items() if key not in ("metadata", "status")}
+
+
 def _compared(obj: Json, *, status: bool, bookkeeping: bool) -> Json:
-    metadata = {key: value for key, value in obj["metadata"].items() if key not in _SET_BY_THE_SERVER}
+    metadata = {key: value for key, value in obj["metadata"].items() if key not in SET_BY_THE_SERVER}
     metadata["annotations"] = {
         key: value
         for key, value in annotations_of(obj).items()

@@ -5,23 +5,14 @@ import orjson
 from kubewright.cache.origin import is_our_entry
 from kubewright.controller.children.child import encode_string_data
 from kubewright.controller.children.fields import covers
-from kubewright.controller.diff import LAST_APPLIED, field_changes
+from kubewright.controller.diff import LAST_APPLIED, SET_BY_THE_SERVER, field_changes
 from kubewright.controller.marks import annotations_of
 from kubewright.model.base import Json
 from kubewright.model.merge import MISSING, merge_patch, merge_patch_between
 from kubewright.model.objects import to_json
 from kubewright.plan.merging import merge
 
-_SET_BY_THE_SERVER = (
-    "creationTimestamp",
-    "deletionGracePeriodSeconds",
-    "deletionTimestamp",
-    "generation",
-    "managedFields",
-    "resourceVersion",
-    "selfLink",
-    "uid",
-)
+_NOT_APPLIED = (*SET_BY_THE_SERVER, "deletionGracePeriodSeconds", "deletionTimestamp", "selfLink")
 
 
 def apply_file(manifest: Json, old: Json | None) -> Json:
@@ -59,7 +50,7 @@ def _as_applied(manifest: Json) -> Json:
     obj: Json = orjson.loads(orjson.dumps(manifest))
     obj.pop("status", None)
     metadata = obj["metadata"]
-    for field in _SET_BY_THE_SERVER:
+    for field in _NOT_APPLIED:
         metadata.pop(field, None)
     # kubectl always sends an annotation of its own, so others' stay even if the file has none left.
     metadata["annotations"] = {key: text for key, text in annotations_of(obj).items() if key != LAST_APPLIED}

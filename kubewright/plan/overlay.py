@@ -15,7 +15,7 @@ from kubewright.client.api import POD
 from kubewright.client.client import FIELD_MANAGER
 from kubewright.client.errors import ApiError, Conflict
 from kubewright.controller.children.orphaning import ORPHAN_ANNOTATION
-from kubewright.controller.diff import field_changes
+from kubewright.controller.diff import content_of, field_changes
 from kubewright.controller.marks import references_of
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
@@ -60,7 +60,7 @@ class Overlay(OverlayReads):
         body = body | {"metadata": metadata | {"name": name}}
         async with self._holding(kind, key_of(body)) as target:
             if dry_run:
-                return await self._client.create(kind, body)
+                return await self._client.create(kind, body, dry_run=True)
             if target.planned:
                 message = f'{kind.resource} "{name}" already exists'
                 raise Conflict(409, message, {"reason": "AlreadyExists"})
@@ -228,7 +228,7 @@ class Overlay(OverlayReads):
             self.ledger.enter(target, None)
             return result
         if old and "generation" in old["metadata"]:
-            step = int(_content(old) != _content(new))
+            step = int(content_of(old) != content_of(new))
             # A Deployment gets one for a new annotation too. Nothing rolls, so a pass must not wait for that.
             given = 0 if kind.group == "apps" else metadata.get("generation", 0)
             metadata["generation"] = max(given, old["metadata"]["generation"] + step)
@@ -262,10 +262,6 @@ def _version(obj: Json) -> object:
 
 def _is_built_in(finalizer: str) -> bool:
     return finalizer in ("orphan", "foregroundDeletion") or finalizer.split("/")[0].endswith("kubernetes.io")
-
-
-def _content(obj: Json) -> Json:
-    return {key: value for key, value in obj.items() if key not in ("metadata", "status")}
 
 
 def _is_same(old: Json, new: Json) -> bool:

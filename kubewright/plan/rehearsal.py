@@ -9,7 +9,7 @@ import orjson
 
 from kubewright.client.client import path_of
 from kubewright.client.errors import ApiError
-from kubewright.controller.diff import field_changes
+from kubewright.controller.diff import SET_BY_THE_SERVER, content_of, field_changes
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
 from kubewright.model.merge import merge_patch, merge_patch_between
@@ -19,7 +19,6 @@ from kubewright.plan.client import DryRunClient
 from kubewright.plan.ledger import Ledger, Touched
 
 NAMESPACE = Kind("v1", "Namespace")
-_SET_BY_THE_SERVER = ("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields")
 
 
 class Rehearsal:
@@ -86,7 +85,7 @@ class Rehearsal:
         if stored is None or target.is_new:
             await self._check_as_new(target, wanted, [change.path for change in changes])
             return wanted
-        patch = merge_patch_between(_content(stored), _content(wanted))
+        patch = merge_patch_between(_as_sent(stored), _as_sent(wanted))
         reply = await self._client.patch(target.kind, target.key, patch, _options(strict))
         if wanted["metadata"].get("managedFields") == stored["metadata"].get("managedFields"):
             wanted = merge_patch(wanted, {"metadata": {"managedFields": None}})  # the reply knows better
@@ -109,7 +108,7 @@ class Rehearsal:
             raise ApiError(403, f"{target.ref} cannot be made, since its namespace is deleted", status)
 
     async def _create(self, target: Touched, wanted: Json, strict: bool) -> Json:
-        kind, body = target.kind, _content(wanted)
+        kind, body = target.kind, _as_sent(wanted)
         if not (target.stored or self._is_namespace_new(target)):
             return _with_state_of(wanted, await self._post(kind, body, strict))
         # Its name is still taken, or its namespace still missing. So it is tried under others.
@@ -143,9 +142,9 @@ def _options(strict: bool) -> str:
     return "?fieldValidation=Strict&fieldManager=kubectl" if strict else ""
 
 
-def _content(obj: Json) -> Json:
-    metadata = {key: value for key, value in obj["metadata"].items() if key not in _SET_BY_THE_SERVER}
-    return {key: value for key, value in obj.items() if key != "status"} | {"metadata": metadata}
+def _as_sent(obj: Json) -> Json:
+    metadata = {key: value for key, value in obj["metadata"].items() if key not in SET_BY_THE_SERVER}
+    return content_of(obj) | {"metadata": metadata}
 
 
 def _with_state_of(wanted: Json, reply: Json) -> Json:

@@ -20,6 +20,7 @@ from kubewright.client.api import POD
 from kubewright.client.client import FIELD_MANAGER
 from kubewright.client.errors import ApiError, Conflict, NotFound
 from kubewright.controller.children.child import encode_string_data
+from kubewright.controller.diff import content_of
 from kubewright.controller.marks import APPLIED, annotations_of, owners_of
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
@@ -228,11 +229,6 @@ def _laid_over(old: Any, new: Any) -> Any:
 
 def _uid(kind: Kind, key: Key, version: int = 0) -> str:
     return str(uuid.uuid5(uuid.NAMESPACE_URL, f"{kind.group}/{describe(kind, key)}/{version}"))
-
-
-def content_of(obj: Json) -> Json:
-    """The part of an object whose change makes a new generation."""
-    return {key: value for key, value in obj.items() if key not in ("metadata", "status")}
 
 
 def _tidy(obj: Json) -> None:

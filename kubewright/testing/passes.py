@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 
 from kubewright.cache.store import Change
 from kubewright.controller.base import Controller, access_of, finalizer_of, name_of
+from kubewright.controller.diff import content_of
 from kubewright.controller.effects import Exec, OutsideChange
 from kubewright.controller.outcome import Outcome
 from kubewright.controller.reconciliation import Wiring, reconcile
@@ -26,7 +27,7 @@ from kubewright.model.objects import Key, KindLike, Object, key_of, kind_of, met
 from kubewright.model.resource import Resource
 from kubewright.model.scalars import fixed_time
 from kubewright.model.selector import Selector
-from kubewright.testing.memory import MemoryApi, cache_over, content_of, objects_in, project_of
+from kubewright.testing.memory import MemoryApi, cache_over, objects_in, project_of
 from kubewright.testing.memory_pods import OnRequest
 from kubewright.testing.reviews import with_defaults
 from kubewright.text.redaction import Redactor

@@ -21,7 +21,8 @@ from kubewright.plan.applying import apply_file
 from kubewright.plan.changes import change_of
 from kubewright.plan.client import DryRunClient
 from kubewright.plan.ledger import Ref, Touched
-from kubewright.plan.planner import Manifest, Question, make_plan
+from kubewright.plan.planner import make_plan
+from kubewright.plan.question import Manifest, Question
 from kubewright.plan.restarts import is_by_product
 from kubewright.plan.result import Plan, PlannedChange
 from kubewright.testing.proxy import Request

@@ -15,7 +15,7 @@ from kubewright.model.kinds import Kind
 from kubewright.model.names import check_dns_label
 from kubewright.model.objects import key_of, kind_of
 from kubewright.plan.ledger import Ref
-from kubewright.plan.planner import Manifest, Question
+from kubewright.plan.question import Manifest, Question
 from kubewright.plan.versions import resource_of
 from kubewright.project.registry import Project
 from kubewright.text import yamlio
