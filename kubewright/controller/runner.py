@@ -28,7 +28,7 @@ from kubewright.controller.state import KeyState
 from kubewright.controller.tasks import Tasks
 from kubewright.guard import guarded, seconds_of
 from kubewright.model.errors import InputError
-from kubewright.model.objects import Key, describe
+from kubewright.model.objects import Key
 from kubewright.text.redaction import LOG_SCOPE, Redactor
 from kubewright.threads import Call, Pool, calling_on, wait_for_calls
 
@@ -55,6 +55,8 @@ class Runner:
         self.leading = False
         self.running: dict[Key, PassRecord] = {}
         """The passes under way."""
+        self.before_first_pass: set[Key] = set()
+        """The objects over which this manager has yet to finish a pass."""
         self._stopping = False
         self._wiring = wiring
         self._history = history or History()
@@ -96,6 +98,8 @@ class Runner:
         """Something that concerns `key` has changed."""
         if not self.leading:  # a standby queues every object when its turn comes
             return
+        if self._brings_object(key, change):
+            self.before_first_pass.add(key)
         state = self._states.get(key)
         if state and state.changes_during_pass is not None:
             state.changes_during_pass.append(change)
@@ -108,6 +112,13 @@ class Runner:
             delay = self._debounce
             self._debounced.add(key)
         self._add(key, str(change), urgent=not change.initial, delay=delay)
+
+    def _brings_object(self, key: Key, change: Change) -> bool:
+        """Whether the object itself is new, or was outside the manager's selector until now."""
+        old, new = change.old, change.new
+        if new is None or change.key != key or change.kind != self._wiring.access.primary:
+            return False
+        return old is None or old.uid != new.uid or not self._wiring.selector.matches(old.labels)
 
     def _starts_or_ends(self, key: Key, change: Change) -> bool:
         """Whether the change is the creation or the deletion of the object itself."""
@@ -152,6 +163,7 @@ class Runner:
         await standing.check()
         async with self._outside.running(), asyncio.TaskGroup() as self._tasks:
             self.leading = True
+            self.before_first_pass.update(key for key, _ in self._sources.objects())
             self._add_all("start")
             checking = self._tasks.create_task(standing.keep_checking())
             await self._dispatch()
@@ -234,6 +246,7 @@ class Runner:
             self._metrics.count_pass(record, seconds, runs_again=runs_again)
         with _logging_errors("cannot add the pass to the history"):
             self._add_to_history(record, seconds)
+        self.before_first_pass.discard(key)
         self._remember(record, state, runs_again=runs_again)
         changes, state.changes_during_pass = state.changes_during_pass or [], None
         for change in changes:
@@ -334,8 +347,7 @@ class Runner:
         if entry is None or entry.uid != record.uid:
             self._history.forget(self.name, record.key)
             return
-        creation = f"{describe(self._wiring.access.primary, record.key)} created"
-        self._history.add(self.name, record, seconds, is_first=record.trigger in ("start", creation))
+        self._history.add(self.name, record, seconds, is_first=record.key in self.before_first_pass)
 
     def _remember(self, record: PassRecord, state: KeyState, *, runs_again: bool) -> None:
         for read in state.reads - record.reads:

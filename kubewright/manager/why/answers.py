@@ -16,7 +16,7 @@ from kubewright.controller.runner import Runner
 from kubewright.guard import text_of
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
-from kubewright.model.objects import Key, describe
+from kubewright.model.objects import Key
 from kubewright.model.selector import Selector
 from kubewright.project.registry import Project
 from kubewright.text.redaction import Redactor
@@ -167,10 +167,9 @@ class Explainer:
         past = self._history.of(runner.name, key, question.uid)
         outcome, causes = read_unfinished(state.unfinished, question.uid)
         upcoming = _next_pass(runner, key)
-        if outcome == "done" and not past["passes"]:
-            creation = f"{describe(self._accesses[runner.name].primary, key)} created"
-            if upcoming["trigger"] in ("start", creation) or not past["forgotten"]:
-                outcome, past["forgotten"] = "new", False
+        has_had_none = key in runner.before_first_pass or not past["forgotten"]
+        if outcome in ("done", "new") and not past["passes"] and has_had_none:
+            outcome, past["forgotten"] = "new", False
         reads = [] if outcome == "new" else list(state.reads)
         children = self._children(runner, question, reads)
         if upcoming["trigger"].startswith("woken"):

@@ -5,6 +5,8 @@ import asyncio
 import pytest
 
 from kubewright import Terminal, Waiting
+from kubewright.controller.history import History
+from kubewright.model.selector import Selector
 from kubewright.testing import eventually
 from tests.framework.widgets import CONFIG_MAP, WIDGET, controller, widget
 
@@ -106,3 +108,29 @@ def test_the_pass_that_deleted_an_object_which_lingers(start_manager, kube, why)
     start_manager(deleting).settle()
     last = why.json("cm/held")["lastWrite"]
     assert (last["by"]["name"], last["writes"][0]["action"]) == ("w", "delete")
+
+
+def test_a_first_pass_is_not_taken_for_a_forgotten_one(start_manager, kube, why, monkeypatch):
+    monkeypatch.setattr("kubewright.manager.manager.History", lambda: History(3000))
+    hanging = set()
+
+    @controller()
+    async def hanger(obj, ctx):
+        if obj.spec.mode == "slow":
+            hanging.add(obj.name)
+            await asyncio.Event().wait()
+
+    ours = {"side": "a"}
+    manager = start_manager(hanger, label_selector=Selector.of(ours))
+    kube.create(widget("joins", mode="slow"))
+    for name in ("old", "a", "b", "c", "d"):
+        kube.create(widget(name, ours))
+        manager.settle()
+    told = why.controller("widget/old")
+    assert (told["outcome"], told["passes"], told["forgotten"]) == ("done", [], True)
+    kube.create(widget("made", ours, mode="slow"))
+    kube.patch(WIDGET, "joins", {"metadata": {"labels": ours}})
+    eventually(lambda: len(hanging) == 2)
+    for name in hanging:
+        told = why.controller(f"widget/{name}")
+        assert (told["outcome"], told["forgotten"]) == ("new", False)
