@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import signal
 from contextlib import suppress
 from enum import StrEnum
 from typing import Annotated
@@ -45,6 +46,8 @@ def why(
     for given in (namespace, manager_namespace):
         if not re.fullmatch(r"[a-z0-9-]*", given):
             raise InputError(f"{given!r} is not the name of a namespace")
+    if watch:  # a script that starts it in the background has it ignore SIGINT, and would never end it
+        signal.signal(signal.SIGINT, signal.default_int_handler)
     config = load_config(kubeconfig, context)
     request = Request(words[0], words[1], namespace or config.namespace, manager_namespace, watch)
     with Display(as_json=output is Output.JSON, watch=watch) as display, suppress(KeyboardInterrupt):
