@@ -2,20 +2,13 @@
 
 from difflib import get_close_matches
 
-from kubewright.client.client import Client
-from kubewright.client.discovery import Served, discover, preferred, served_kinds
+from kubewright.client.discovery import Served, preferred
 from kubewright.model.errors import InputError
 from kubewright.model.kinds import BUILT_IN_GROUPS, Kind
 
-__all__ = ["find_kind", "match_kind", "served_kinds"]
-
-
-async def find_kind(client: Client, text: str) -> Kind:
-    """By its name in any case, its plural or a short name, with or without `.GROUP` or `.VERSION.GROUP`."""
-    return match_kind(await discover(client), text)
-
 
 def match_kind(served: list[Served], text: str) -> Kind:
+    """By its name in any case, its plural or a short name, with or without `.GROUP` or `.VERSION.GROUP`."""
     name, _, where = text.strip().lower().partition(".")
     best = preferred(served)
     # As in kubectl, `VERSION.GROUP` outranks a whole group, and that outranks the start of one.

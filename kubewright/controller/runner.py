@@ -247,7 +247,7 @@ class Runner:
         with _logging_errors("cannot add the pass to the history"):
             self._add_to_history(record, seconds)
         self.before_first_pass.discard(key)
-        self._remember(record, state, runs_again=runs_again)
+        state.remember(record, self, runs_again=runs_again)
         changes, state.changes_during_pass = state.changes_during_pass or [], None
         for change in changes:
             if not record.caused(change):
@@ -302,9 +302,7 @@ class Runner:
         record = state.start_record(item.key, item.trigger)
         record.hide_conflicts = self.queue.failures(item.key) < _HIDDEN_CONFLICTS
         record.is_abandoned = self._is_cancelled
-        record.redactor.inherited = self._outside.secrets
-        if self._outside.start_failure:
-            record.start_failure = self._outside.start_failure.message
+        self._outside.inform(record)
         fields = {
             "controller": self.name,
             "namespace": namespace,
@@ -348,11 +346,6 @@ class Runner:
             self._history.forget(self.name, record.key)
             return
         self._history.add(self.name, record, seconds, is_first=record.key in self.before_first_pass)
-
-    def _remember(self, record: PassRecord, state: KeyState, *, runs_again: bool) -> None:
-        for read in state.reads - record.reads:
-            read.store.unsubscribe((self, record.key), read.namespace, read.query)
-        state.remember(record, runs_again=runs_again)
 
 
 def _check_settings(wiring: Wiring) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kubewright.cache.reader import Read
-from kubewright.cache.store import Change
+from kubewright.cache.store import Change, Sink
 from kubewright.controller.history import unfinished
 from kubewright.controller.reads import Wording, scrubbed_reads
 from kubewright.controller.record import Doubt, PassRecord, is_input
@@ -71,8 +71,10 @@ class KeyState:
             doubts=set(self.doubts),
         )
 
-    def remember(self, record: PassRecord, *, runs_again: bool) -> None:
-        """Keep what the next pass needs of one that has ended."""
+    def remember(self, record: PassRecord, sink: Sink, *, runs_again: bool) -> None:
+        """Keep what the next pass needs of one that has ended. What it did not read stops waking `sink`."""
+        for read in self.reads - record.reads:
+            read.store.unsubscribe((sink, record.key), read.namespace, read.query)
         self.reads = record.reads or NOTHING
         self.scrubbed_reads = scrubbed_reads(record) or None
         self.doubts = record.doubts if record.doubts and runs_again else NOTHING

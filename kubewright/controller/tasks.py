@@ -133,6 +133,12 @@ class Tasks:
     def has_wakes_due(self) -> bool:
         return bool(self._wakes)
 
+    def inform(self, record: PassRecord) -> None:
+        """Tell a pass what `on_start` has hidden, and whether it has failed."""
+        record.redactor.inherited = self.secrets
+        if self.start_failure:
+            record.start_failure = self.start_failure.message
+
     async def start(self) -> None:
         """Call `on_start` once."""
         if not has_start_hook(type(self._controller)):

@@ -103,9 +103,6 @@ class Passes:
     def has_handlers_due(self) -> bool:
         return bool(self._sources.handlers_due)
 
-    async def wait_for_first_lists(self) -> None:
-        await self._sources.wait_for_first_lists()
-
     def objects(self) -> Iterator[Key]:
         selector = self._wiring.selector
         return (key for key, entry in self._sources.objects() if selector.matches(entry.labels))
@@ -171,8 +168,8 @@ class Passes:
                 await self._wiring.controller.close()
 
     def _is_live(self, key: Key) -> bool:
-        entries = [informer.store.get(key) for informer in self._sources.primary]
-        return any(entry and not entry.deleting for entry in entries)
+        entry = self._sources.get(key)
+        return entry is not None and not entry.deleting
 
     async def _start(self) -> None:
         if not self._is_started:
@@ -190,9 +187,7 @@ class Passes:
         record.dry_run = True
         record.is_abandoned = lambda: self._main_task is None or self._main_task.cancelling() > 0
         record.hide_conflicts = self.counts[key] < MOST_PASSES
-        record.redactor.inherited = self._outside.secrets
-        if self._outside.start_failure:
-            record.start_failure = self._outside.start_failure.message
+        self._outside.inform(record)
         LOG_SCOPE.set(({"controller": self.name, "namespace": key[0], "name": key[1]}, record.redactor))
         token = CAUSE.set(Ref(self.kind, key))
         await reconcile(wiring, record, self)
@@ -206,9 +201,7 @@ class Passes:
         runs_again = _goes_on_at_once(record, self.counts[key])
         if runs_again:
             self.due[key] = None
-        for read in state.reads - record.reads:
-            read.store.unsubscribe((self, key), read.namespace, read.query)
-        state.remember(record, runs_again=runs_again)
+        state.remember(record, self, runs_again=runs_again)
         changes, state.changes_during_pass = state.changes_during_pass, None
         for change in changes:
             if not record.caused(change):

@@ -159,10 +159,8 @@ async def _start_once(wiring: Wiring, record: PassRecord) -> None:
     dry_run = record if record.dry_run else None
     tasks = Tasks(wiring.name, controller, wiring.cache, wiring.access, lambda *_: None, dry_run)
     await tasks.start()
-    record.redactor.inherited = tasks.secrets
-    if tasks.start_failure:
-        record.start_failure = tasks.start_failure.message
-    else:
+    tasks.inform(record)
+    if not tasks.start_failure:
         _STARTED[id(controller)] = controller
 
 

@@ -1,9 +1,9 @@
 import pytest
 
-from kubewright.cli.kinds import find_kind, match_kind, served_kinds
+from kubewright.cli.kinds import match_kind
 from kubewright.client import discovery
 from kubewright.client.client import Client
-from kubewright.client.discovery import Served
+from kubewright.client.discovery import Served, discover, served_kinds
 from kubewright.model.errors import InputError
 from kubewright.model.kinds import Kind
 
@@ -59,7 +59,7 @@ def test_an_unknown_or_ambiguous_kind_is_refused(text, message):
 async def test_old_and_new_discovery_agree(cluster, monkeypatch):
     async with Client(cluster.config()) as client:
         kinds = {kind.resource: kind for kind in await served_kinds(client)}
-        assert await find_kind(client, "sts") == Kind("apps/v1", "StatefulSet")
+        assert match_kind(await discover(client), "sts") == Kind("apps/v1", "StatefulSet")
         monkeypatch.setattr(discovery, "_AGGREGATED", "application/json")
         old = {kind.resource: kind for kind in await served_kinds(client)}
     for found in (kinds, old):
