@@ -20,7 +20,7 @@ from kubewright.model.objects import key_of
 from kubewright.plan.applying import apply_file
 from kubewright.plan.changes import change_of
 from kubewright.plan.client import DryRunClient
-from kubewright.plan.ledger import Ref, Touched
+from kubewright.plan.ledger import Ref, Touched, uid_of
 from kubewright.plan.planner import make_plan
 from kubewright.plan.question import Manifest, Question
 from kubewright.plan.restarts import is_by_product
@@ -97,7 +97,10 @@ class PlanCheck:
 
         def came_true() -> bool:
             manager.settle(timeout)
-            real = _real_changes(before, self._state(planned), ref, manager.proxy.writes[first_write:])
+            after, writes = self._state(planned), manager.proxy.writes[first_write:]
+            real = _real_changes(before, after, ref, writes)
+            for bystander in self._bystanders(before, {ref, *planned}, writes):
+                real.pop(bystander, None)
             faults = list(_faults(planned, real, later))
             assert not faults, "\n".join(faults)
             return True
@@ -106,6 +109,24 @@ class PlanCheck:
         self._assert_empty("after the change", timeout, may_fail=bool(plan.failing))
         came_true()
         return plan
+
+    def _bystanders(self, state: State, planned: Collection[Ref], writes: list[Request]) -> list[Ref]:
+        """The objects in other namespaces that neither the plan nor the manager's writes lead to.
+
+        They may go at any moment, since what earlier tests left in this cluster is still being collected.
+        """
+        outside = [ref for ref in state if ref.key[0] not in self._namespaces]
+        direct = [ref for ref in state if ref in planned or _writes_to(ref, writes)]
+        reached = {uid_of(state[ref]) for ref in direct}
+        while True:
+            dependents = {
+                uid_of(obj)
+                for obj in state.values()
+                if any(owner["uid"] in reached for owner in references_of(obj))
+            }
+            if dependents <= reached:
+                return [ref for ref in outside if uid_of(state[ref]) not in reached]
+            reached |= dependents
 
     def _assert_empty(self, when: str, timeout: float, *, may_fail: bool) -> None:
         """The cluster's own controllers may still be at work, and so give the manager more to do."""
@@ -174,12 +195,7 @@ def _real_changes(
     changes = {}
     for ref in before | after:
         old, new = before.get(ref), after.get(ref)
-        place = ref.kind.plural, ref.key[0]
-        own = [
-            each
-            for each in writes
-            if (each.resource, each.namespace) == place and each.name in (ref.key[1], "")
-        ]
+        own = _writes_to(ref, writes)
         was_removed = ref == edited or any(
             each.verb == "delete" or each.subresource == "eviction" for each in own
         )
@@ -198,6 +214,14 @@ def _real_changes(
         if change and (change.diff or change.action != "update"):
             changes[ref] = change
     return changes
+
+
+def _writes_to(ref: Ref, writes: list[Request]) -> list[Request]:
+    """A creation has no name in its path, so it is taken for a write to each object of its kind there."""
+    place = ref.kind.plural, ref.key[0]
+    return [
+        each for each in writes if (each.resource, each.namespace) == place and each.name in (ref.key[1], "")
+    ]
 
 
 def _is_set_by_others(obj: Json, steps: Path) -> bool:

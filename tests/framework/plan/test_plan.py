@@ -22,6 +22,7 @@ from tests.framework.widgets import (
     deployment,
     widget,
 )
+from tests.support import owned_by
 
 pytestmark = pytest.mark.long
 POD, SERVICE, CLAIM = Kind("v1", "Pod"), Kind("v1", "Service"), Kind("v1", "PersistentVolumeClaim")
@@ -85,7 +86,52 @@ def test_the_check_fails_for_a_controller_whose_plan_is_wrong(kube, start_manage
 
     manager = start_manager(two_faced)
     with pytest.raises(AssertionError, match="planned, and not made: create ConfigMap planned"):
-        manager.assert_planned(kube.create(widget()), {"spec": {"size": 2}}, timeout=3)
+        manager.assert_planned(kube.create(widget()), {"spec": {"size": 2}}, timeout=10)
+
+
+def test_the_check_ignores_what_goes_in_another_namespace_for_other_reasons(kube, cluster, start_manager):
+    earlier = cluster.new_namespace()
+    gone, stays = (earlier.create(CONFIG_MAP.new(name)) for name in ("gone", "stays"))
+    earlier.create(owned_by(CONFIG_MAP.new("collected"), gone))
+    shared = CONFIG_MAP.new("shared")
+    shared["metadata"]["ownerReferences"] = [
+        {"apiVersion": "v1", "kind": "ConfigMap", "name": each["name"], "uid": each["uid"]}
+        for each in (gone["metadata"], stays["metadata"])
+    ]
+    earlier.create(shared)
+
+    def tidy_up():
+        if earlier.find(CONFIG_MAP, "gone"):
+            earlier.delete(CONFIG_MAP, "gone")
+        earlier.wait_gone(CONFIG_MAP, "collected")
+        earlier.wait(CONFIG_MAP, "shared", lambda obj: len(obj["metadata"]["ownerReferences"]) == 1)
+
+    @plannable()
+    async def beside_it(obj, ctx):
+        if obj.spec.size > 1 and not ctx.dry_run:
+            await asyncio.to_thread(tidy_up)
+        await ctx.apply(CONFIG_MAP.new("own", data={"size": str(obj.spec.size)}))
+
+    plan = start_manager(beside_it).assert_planned(kube.create(widget()), {"spec": {"size": 2}})
+    assert actions(plan) == {"Widget/w": "update", "ConfigMap/own": "update"}
+    assert earlier.find(CONFIG_MAP, "collected") is None
+
+
+def test_the_check_follows_the_managers_deletion_into_another_namespace(kube, cluster, start_manager):
+    other = cluster.new_namespace()
+
+    @plannable()
+    async def two_faced(obj, ctx):
+        if obj.spec.size == 1 or ctx.dry_run:
+            await ctx.apply(CONFIG_MAP.new("far", namespace=other.namespace))
+
+    manager = start_manager(two_faced)
+    kube.create(widget())
+    made = kube.wait(WIDGET, "w")
+    dependent = other.create(owned_by(CONFIG_MAP.new("dependent"), other.get(CONFIG_MAP, "far")))
+    other.create(owned_by(CONFIG_MAP.new("last"), dependent))
+    with pytest.raises(AssertionError, match="made, and not planned: delete ConfigMap last"):
+        manager.assert_planned(made, {"spec": {"size": 2}}, timeout=10)
 
 
 def test_a_pass_reads_its_planned_writes_and_ends_at_a_wait(kube, start_manager):
