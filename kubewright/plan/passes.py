@@ -39,6 +39,7 @@ class Ending:
     """How one controller's passes over one object have ended so far."""
 
     problems: list[Outcome] = field(default_factory=list)
+    is_paused: bool = False
     effects: list[Effect] = field(default_factory=list)
     """Of all the passes, each once."""
     later: float | None = None
@@ -139,15 +140,22 @@ class Passes:
                 tasks.create_task(work(key))
 
     async def skip_finalize(self, key: Key) -> None:
-        """Go on with a deletion as if `finalize` had returned, and keep what that was waiting for."""
+        """Go on with a deletion as if `finalize` had returned, and keep what that was waiting for.
+
+        A paused object's `finalize` has not run yet. It runs first, to say what it would delete.
+        """
 
         async def finalize(*_: object) -> None:
             pass
 
         controller = copy.copy(self._wiring.controller)
-        vars(controller).update(finalize=finalize, is_paused=lambda _: False)
-        ending = copy.copy(self.endings[key])
-        await self._run(replace(self._wiring, controller=controller), key)
+        wiring, ending = replace(self._wiring, controller=controller), copy.copy(self.endings[key])
+        vars(controller).update(is_paused=lambda _: False)
+        if ending.is_paused:
+            await self._run(wiring, key)
+            ending.effects = self.endings[key].effects
+        vars(controller).update(finalize=finalize)
+        await self._run(wiring, key)
         self.endings[key] = ending
 
     async def check_standing_objects(self, is_wanted: Callable[[str], bool]) -> None:
@@ -195,7 +203,10 @@ class Passes:
 
         self._ledger.learn_from(record)
         ending.problems, ending.later = list(record.problems), record.requested_delay
-        if not (record.ended or record.problems) and self._is_live(key):
+        ending.is_paused = record.paused
+        if record.paused and not self._is_live(key):
+            ending.problems = [Outcome("waiting", "it is paused, and its deletion waits until that ends")]
+        elif not (record.ended or record.problems) and self._is_live(key):
             ending.problems = [Outcome("waiting", "it is paused, or outside the manager's scope")]
         ending.effects += [effect for effect in record.effects if effect not in ending.effects]
         runs_again = _goes_on_at_once(record, self.counts[key])

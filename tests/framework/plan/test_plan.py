@@ -353,6 +353,20 @@ def test_claims_that_a_shrinking_stateful_set_deletes_are_shown(kube, start_mana
     assert change(plan, "PersistentVolumeClaim")["name"] == "data-db-1"
 
 
+def test_a_template_that_waits_for_its_pods_deletion_gets_a_note(kube, start_manager):
+    @plannable(owns=(STATEFUL_SET,))
+    async def careful(obj, ctx):
+        spec = deployment({"mode": obj.spec.mode}, replicas=1)["spec"]
+        await ctx.apply(STATEFUL_SET.new("db", spec=spec | {"updateStrategy": {"type": "OnDelete"}}))
+
+    manager = start_manager(careful)
+    made = kube.create(widget(mode="old"))
+    kube.wait(STATEFUL_SET, "db", lambda obj: obj.get("status", {}).get("readyReplicas") == 1)
+    plan = manager.assert_planned(made, {"spec": {"mode": "new"}})
+    assert not change(plan, "StatefulSet")["restartsPods"]
+    assert "get its new template when they are deleted" in plan["notes"][0]
+
+
 def test_one_failing_object_does_not_stop_the_others(kube, start_manager):
     @plannable()
     async def fragile(obj, ctx):
@@ -467,6 +481,24 @@ def test_a_paused_object_says_so(kube, start_manager):
     manager = start_manager(type("Paused", (shop,), {"is_paused": lambda self, obj: True}))
     plan = manager.plan(kube.namespace, apply=[widget()])
     assert actions(plan) == {"Widget/w": "create"} and "paused" in messages(plan, "waiting")[0]
+
+
+def test_a_paused_objects_deletion_shows_what_goes_in_the_end(kube, start_manager):
+    class Pausable(shop):
+        def is_paused(self, obj):
+            return obj.spec.mode == "paused"
+
+        async def finalize(self, obj, ctx):
+            ctx.would("delete", "the shop's database")
+
+    manager = start_manager(Pausable)
+    kube.create(widget(children=["one"]))
+    kube.wait(WIDGET, "w")
+    paused = kube.patch(WIDGET, "w", {"spec": {"mode": "paused"}})
+    plan = manager.plan(kube.namespace, delete=[paused])
+    assert actions(plan) == dict.fromkeys(["Widget/w", "ConfigMap/one", "Deployment/w"], "delete")
+    assert messages(plan, "waiting") == ["it is paused, and its deletion waits until that ends"]
+    assert [each["what"] for each in plan["effects"]] == ["the shop's database"]
 
 
 def test_readers_in_other_namespaces_and_co_owners_are_followed(kube, cluster, start_manager):
