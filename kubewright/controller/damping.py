@@ -117,7 +117,7 @@ class Damper:
             explain = complaints.about_a_fight if is_fight else complaints.about_churn
             streak.complaint = explain(describe(write.kind, write.key), wanted, present)
 
-        reply = await executor.send_over(write, live)
+        reply = await executor.send(write, live)
         if streak.version and live and _without_bookkeeping(reply) == _without_bookkeeping(live):
             return reply  # it changed nothing, so it undid nobody's work
         streak.content, streak.version = content, reply["metadata"]["resourceVersion"]

@@ -35,16 +35,12 @@ class Executor:
     def __init__(self, cache: Cache, record: PassRecord) -> None:
         self.cache = cache
         self.record = record
-        self._as_read: dict[int, Json | None] = {}
 
-    async def send_over(self, write: Write, live: Json | None) -> Json:
-        """Like `send`, for an object that was read as `live`. That shows what changed if the cache cannot."""
-        self._as_read[id(write)] = live
-        return await self.send(write)
+    async def send(self, write: Write, live: Json | None = None) -> Json:
+        """Returns the server's reply: the object as it now is, except after a `Delete`.
 
-    async def send(self, write: Write) -> Json:
-        """Returns the server's reply: the object as it now is, except after a `Delete`."""
-        live = self._as_read.pop(id(write), None)
+        `live` is the object as it was read. It shows what changed if the cache cannot.
+        """
         held = None if _is_of_scale(write) else self.cache.held(write.kind, write.key)
         try:
             reply = await self._request(write)

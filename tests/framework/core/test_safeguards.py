@@ -169,9 +169,9 @@ def test_a_series_that_does_not_exist_is_not_zero(kube, start_manager):
 def test_every_write_of_a_controller_goes_through_the_executor(kube, start_manager, monkeypatch):
     sent, send = [], Executor.send
 
-    async def counting(self, write):
+    async def counting(self, write, live=None):
         sent.append(type(write).__name__)
-        return await send(self, write)
+        return await send(self, write, live)
 
     class Busy(Controller[Widget]):
         owns, finalizer = (CONFIG_MAP,), "example.com/busy"
