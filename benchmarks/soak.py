@@ -19,9 +19,9 @@ from benchmarks.rig import ITEM, NAMESPACE, Operator, Rig, fresh_rig, item, unti
 from kubewright import ApiError, Kind
 from kubewright.manager.logs import configure_logging
 from kubewright.manager.options import Options
-from kubewright.model.objects import Key, key_of
+from kubewright.model.objects import Key, key_of, uid_of
 from kubewright.testing import FaultProxy, is_ready
-from kubewright.testing.backup import owner_uids, restore, uid_of
+from kubewright.testing.backup import owner_uids, restore
 from kubewright.testing.proxy import Fault
 
 OBJECTS, SECRETS, CHANGES_A_SECOND = 1_000, 50, 40

@@ -97,6 +97,10 @@ def key_of(data: Json) -> Key:
     return metadata.get("namespace", ""), metadata.get("name", "")
 
 
+def uid_of(obj: Json) -> str:
+    return str(obj["metadata"]["uid"])
+
+
 def describe(kind: Kind, key: Key) -> str:
     return f"{kind.name} {key[0]}/{key[1]}" if key[0] else f"{kind.name} {key[1]}"
 

@@ -9,9 +9,9 @@ from kubewright.client.errors import ApiError
 from kubewright.controller.marks import references_of
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
-from kubewright.model.objects import key_of
+from kubewright.model.objects import key_of, uid_of
 from kubewright.plan.client import DryRunClient
-from kubewright.plan.ledger import CAUSE, Ref, Touched, uid_of
+from kubewright.plan.ledger import CAUSE, Ref, Touched
 from kubewright.plan.overlay import Overlay
 
 _CLAIM = Kind("v1", "PersistentVolumeClaim")

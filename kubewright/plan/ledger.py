@@ -10,7 +10,7 @@ from typing import NamedTuple
 from kubewright.controller.record import PassRecord
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
-from kubewright.model.objects import Key, describe
+from kubewright.model.objects import Key, describe, uid_of
 from kubewright.plan.redaction import LineRedactor
 from kubewright.plan.restarts import stops_pods
 from kubewright.plan.versions import resource_of
@@ -84,10 +84,6 @@ class Touched:
         if self.stored is None or self.planned is None:
             return self.planned is not None
         return uid_of(self.stored) != uid_of(self.planned)
-
-
-def uid_of(obj: Json) -> str:
-    return str(obj["metadata"]["uid"])
 
 
 def _is_secret(obj: Json) -> bool:

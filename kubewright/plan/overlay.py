@@ -20,10 +20,10 @@ from kubewright.controller.marks import references_of
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
 from kubewright.model.merge import merge_patch
-from kubewright.model.objects import Key, key_of
+from kubewright.model.objects import Key, key_of, uid_of
 from kubewright.model.scalars import format_time, now
 from kubewright.plan.client import DryRunClient
-from kubewright.plan.ledger import Ledger, Touched, uid_of
+from kubewright.plan.ledger import Ledger, Touched
 from kubewright.plan.merging import apply_as
 from kubewright.plan.reads import OverlayReads, absent
 from kubewright.plan.rehearsal import Rehearsal

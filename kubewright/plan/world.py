@@ -13,9 +13,10 @@ from kubewright.codegen.webhooks import webhook_configurations
 from kubewright.controller.declarations import supports_dry_run
 from kubewright.manager.options import Options
 from kubewright.model.base import Json
+from kubewright.model.objects import uid_of
 from kubewright.plan.client import DryRunClient
 from kubewright.plan.collector import Collector
-from kubewright.plan.ledger import Ref, Touched, uid_of
+from kubewright.plan.ledger import Ref, Touched
 from kubewright.plan.overlay import Overlay
 from kubewright.plan.passes import Passes
 from kubewright.plan.versions import Versions, resource_of

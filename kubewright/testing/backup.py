@@ -9,16 +9,12 @@ from kubewright.client.errors import Conflict, NotFound
 from kubewright.controller.marks import controller_of, owners_of, references_of
 from kubewright.local.kube import Kube
 from kubewright.model.base import Json
-from kubewright.model.objects import key_of
+from kubewright.model.objects import key_of, uid_of
 
 FIELD_MANAGER = "restorer"
 _KEPT_METADATA = ("name", "generateName", "namespace", "labels", "annotations", "finalizers")
 _JOB_UID_LABELS = ("controller-uid", "batch.kubernetes.io/controller-uid")
 _BEFORE_WORKLOADS = ("PersistentVolumeClaim", "ServiceAccount", "Secret", "ConfigMap")
-
-
-def uid_of(obj: Json) -> str:
-    return str(obj["metadata"]["uid"])
 
 
 def owner_uids(obj: Json) -> set[str]:

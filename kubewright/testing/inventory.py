@@ -8,8 +8,8 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from kubewright.model.base import Json
-from kubewright.model.objects import describe, key_of, kind_of
-from kubewright.testing.backup import owner_uids, uid_of
+from kubewright.model.objects import describe, key_of, kind_of, uid_of
+from kubewright.testing.backup import owner_uids
 from kubewright.testing.snapshot import TIME
 
 

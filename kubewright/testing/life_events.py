@@ -12,9 +12,9 @@ from kubewright.local.kube import condition
 from kubewright.local.waiting import eventually
 from kubewright.model.base import Json
 from kubewright.model.merge import merge_patch
-from kubewright.model.objects import key_of
+from kubewright.model.objects import key_of, uid_of
 from kubewright.model.scalars import format_time, now
-from kubewright.testing.backup import in_stages, is_backed_up, owner_uids, restore, uid_of
+from kubewright.testing.backup import in_stages, is_backed_up, owner_uids, restore
 from kubewright.testing.harness import working_informers
 from kubewright.testing.inventory import Inventory, title_of
 from kubewright.testing.life_run import LifeRun

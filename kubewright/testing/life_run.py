@@ -6,7 +6,8 @@ from collections.abc import Collection
 from kubewright.local.kube import Kube
 from kubewright.local.waiting import eventually
 from kubewright.model.base import Json
-from kubewright.testing.backup import is_backed_up, uid_of
+from kubewright.model.objects import uid_of
+from kubewright.testing.backup import is_backed_up
 from kubewright.testing.harness import RunningManager
 from kubewright.testing.inventory import Comparison, Inventory, title_of
 from kubewright.testing.scenario import Scenario, Site

@@ -16,11 +16,11 @@ from kubewright.local.processes import Background
 from kubewright.local.waiting import eventually
 from kubewright.model.base import Json
 from kubewright.model.merge import merge_patch
-from kubewright.model.objects import key_of
+from kubewright.model.objects import key_of, uid_of
 from kubewright.plan.applying import apply_file
 from kubewright.plan.changes import change_of
 from kubewright.plan.client import DryRunClient
-from kubewright.plan.ledger import Ref, Touched, uid_of
+from kubewright.plan.ledger import Ref, Touched
 from kubewright.plan.planner import make_plan
 from kubewright.plan.question import Manifest, Question
 from kubewright.plan.restarts import is_by_product

@@ -8,8 +8,8 @@ from kubewright.cache.entry import MANAGED_LABEL
 from kubewright.controller.marks import owners_of
 from kubewright.local.kube import Kube
 from kubewright.model.base import Json
-from kubewright.model.objects import key_of, kind_of
-from kubewright.testing.backup import is_claim_of, uid_of
+from kubewright.model.objects import key_of, kind_of, uid_of
+from kubewright.testing.backup import is_claim_of
 from kubewright.testing.harness import RunningManager
 
 
