@@ -1,10 +1,21 @@
-FROM python:3.11-slim AS build
+ARG PYTHON=3.11
+
+FROM python:${PYTHON}-slim AS build
+RUN pip install --no-cache-dir hatchling
 WORKDIR /src
 COPY . .
-RUN pip wheel --no-deps --wheel-dir /wheel .
-RUN pip install --no-cache-dir --prefix /install --constraint constraints.txt "$(echo /wheel/*.whl)[kinds,otel]"
+RUN pip install --no-cache-dir --no-deps --no-build-isolation --prefix /install .
 
-FROM python:3.11-slim
+FROM python:${PYTHON}-slim
+# The libraries get a layer of their own, which an edit of the source leaves alone. pip installs them
+# for a kubewright whose packages are empty, and that one is then removed.
+COPY pyproject.toml constraints.txt /tmp/empty/
+RUN cd /tmp/empty \
+    && mkdir -p kubewright apis controllers webhooks programs dev config/samples \
+    && touch kubewright/__init__.py PROJECT README.md \
+    && pip install --no-cache-dir --constraint constraints.txt '.[kinds,otel]' \
+    && pip uninstall --yes kubewright \
+    && rm -r /tmp/empty
 COPY --from=build /install /usr/local
 USER 65532:65532
 ENTRYPOINT ["python3", "-m", "kubewright", "run"]

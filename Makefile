@@ -1,5 +1,8 @@
 PYTHON ?= python3
 IMG ?= controller:latest
+CONFIG ?= config/default
+CONTAINER_TOOL ?= docker
+BUILD_FLAGS ?=
 SWEEP ?= all
 BIN := .venv/bin
 KUBECTL ?= $(BIN)/kubewright kubectl
@@ -20,7 +23,14 @@ SHARE := \
 	tests/framework/cli/test_dev_context.py::test_the_edit_loop_says_what_it_does_and_destroys_nothing \
 	tests/framework/cli/test_settings_and_metrics.py \
 	tests/promises/test_upgrade.py \
+	tests/framework/evolving/test_journey.py \
 	tests/framework/faults/test_life_cycle_sweep.py \
+	tests/framework/gitops/test_alerts.py \
+	tests/framework/gitops/test_prometheus.py \
+	tests/framework/gitops/test_health.py \
+	tests/framework/cli/test_workflow.py \
+	tests/framework/shipping/test_chart.py \
+	tests/framework/shipping/test_releases.py::test_one_kind_in_one_namespace_works_with_just_the_rights_that_the_release_gives \
 	tests/framework/faults/test_planted_bugs.py \
 	tests/framework/faults/test_reconciles.py \
 	tests/framework/plan/test_plan.py \
@@ -41,7 +51,7 @@ SHARE := \
 	tests/kinds/whisk/test_lifecycle.py::test_a_distributed_installation_comes_to_rest
 
 .PHONY: help venv dev test test-memory test-slow test-share test-e2e test-all sweep soak bench lint manifests
-.PHONY: install deploy undeploy docker-build build-installer
+.PHONY: install deploy undeploy docker-build docker-push build-installer chart
 
 help: ## List the targets.
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 18
@@ -96,16 +106,22 @@ manifests: venv ## Regenerate config/.
 install: manifests ## Install the CRDs in the current cluster.
 	$(KUBECTL) apply --server-side --force-conflicts -k config/crd
 
-docker-build: ## Build the manager's image as IMG.
-	docker build -t $(IMG) .
+docker-build: ## Build the manager's image as IMG, with CONTAINER_TOOL.
+	$(CONTAINER_TOOL) build $(BUILD_FLAGS) -t $(IMG) .
 
-build-installer: manifests ## Write dist/install.yaml for IMG.
+docker-push: ## Push IMG.
+	$(CONTAINER_TOOL) push $(IMG)
+
+build-installer: manifests ## Write dist/install.yaml for IMG, from CONFIG.
 	@mkdir -p dist
-	$(KUBECTL) kustomize config/default -o dist/install.yaml
+	$(KUBECTL) kustomize $(CONFIG) -o dist/install.yaml
 	sed -i.bak 's|image: controller:latest|image: $(IMG)|' dist/install.yaml && rm dist/install.yaml.bak
 
-deploy: build-installer ## Deploy IMG to the current cluster.
-	$(KUBECTL) apply --server-side --force-conflicts -f dist/install.yaml
+chart: venv ## Write a Helm chart for IMG to dist/chart.
+	$(BIN)/kubewright chart --image $(IMG)
+
+deploy: build-installer ## Deploy IMG to the current cluster; stops if a CRD is refused.
+	$(BIN)/kubewright deploy dist/install.yaml --kubectl '$(KUBECTL)'
 
 undeploy: venv ## Remove the manager and the CRDs; refuses while objects of them exist.
-	$(BIN)/kubewright undeploy
+	$(BIN)/kubewright undeploy -k $(CONFIG)

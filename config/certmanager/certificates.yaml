@@ -48,7 +48,7 @@ metadata:
     control-plane: controller-manager
 spec:
   dnsNames:
-  - kubewright-webhook-service.kubewright-system.svc
+  - $(KUBEWRIGHT_SERVICE).$(KUBEWRIGHT_NAMESPACE).svc
   secretName: kubewright-serving-cert
   issuerRef:
     name: kubewright-ca

@@ -4,6 +4,8 @@ kind: Kustomization
 resources:
 - ../default
 - certificates.yaml
+configurations:
+- references.yaml
 patches:
 - target:
     kind: Deployment
@@ -29,11 +31,33 @@ patches:
     metadata:
       name: kubewright-mutating-webhook-configuration
       annotations:
-        cert-manager.io/inject-ca-from: kubewright-system/kubewright-serving-cert
+        cert-manager.io/inject-ca-from: $(KUBEWRIGHT_NAMESPACE)/$(KUBEWRIGHT_CERTIFICATE)
 - patch: |
     apiVersion: admissionregistration.k8s.io/v1
     kind: ValidatingWebhookConfiguration
     metadata:
       name: kubewright-validating-webhook-configuration
       annotations:
-        cert-manager.io/inject-ca-from: kubewright-system/kubewright-serving-cert
+        cert-manager.io/inject-ca-from: $(KUBEWRIGHT_NAMESPACE)/$(KUBEWRIGHT_CERTIFICATE)
+vars:
+- name: KUBEWRIGHT_SERVICE
+  objref:
+    apiVersion: v1
+    kind: Service
+    name: kubewright-webhook-service
+  fieldref:
+    fieldPath: metadata.name
+- name: KUBEWRIGHT_NAMESPACE
+  objref:
+    apiVersion: v1
+    kind: Service
+    name: kubewright-webhook-service
+  fieldref:
+    fieldPath: metadata.namespace
+- name: KUBEWRIGHT_CERTIFICATE
+  objref:
+    apiVersion: cert-manager.io/v1
+    kind: Certificate
+    name: kubewright-serving-cert
+  fieldref:
+    fieldPath: metadata.name

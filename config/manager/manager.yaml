@@ -30,6 +30,11 @@ spec:
       labels:
         app.kubernetes.io/name: kubewright
         control-plane: controller-manager
+      annotations:
+        kubewright.io/webhook-secret: kubewright-webhook-certificate
+        kubewright.io/webhook-service: kubewright-webhook-service
+        kubewright.io/mutating-configuration: kubewright-mutating-webhook-configuration
+        kubewright.io/validating-configuration: kubewright-validating-webhook-configuration
     spec:
       serviceAccountName: kubewright-controller-manager
       securityContext:
@@ -53,7 +58,7 @@ spec:
         - --leader-elect
         - --health-probe-bind-address=:8081
         - --metrics-bind-address=:8443
-        - --webhook-cert-secret=kubewright-webhook-certificate
+        - --webhook-cert-secret=$(KUBEWRIGHT_WEBHOOK_SECRET)
         - --webhook-drain=5s
         envFrom:
         - configMapRef:
@@ -63,6 +68,22 @@ spec:
           valueFrom:
             fieldRef:
               fieldPath: metadata.namespace
+        - name: KUBEWRIGHT_WEBHOOK_SECRET
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.annotations['kubewright.io/webhook-secret']
+        - name: KUBEWRIGHT_WEBHOOK_SERVICE
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.annotations['kubewright.io/webhook-service']
+        - name: KUBEWRIGHT_MUTATING_CONFIGURATION
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.annotations['kubewright.io/mutating-configuration']
+        - name: KUBEWRIGHT_VALIDATING_CONFIGURATION
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.annotations['kubewright.io/validating-configuration']
         ports:
         - name: health
           containerPort: 8081

@@ -21,8 +21,11 @@ spec:
     relabelings:
     - action: keep
       sourceLabels:
-      - __meta_kubernetes_service_name
-      regex: kubewright-metrics-service
+      - __meta_kubernetes_pod_container_port_name
+      regex: metrics
+    - action: replace
+      targetLabel: job
+      replacement: kubewright-metrics-service
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
@@ -37,7 +40,10 @@ spec:
   - name: kubewright
     rules:
     - alert: OperatorNoLeader
-      expr: absent(leader_election_master_status{job="kubewright-metrics-service"} == 1)
+      expr: (group by (job, namespace) (last_over_time(up{job="kubewright-metrics-service"}[1h])) unless on (namespace)
+        (leader_election_master_status{job="kubewright-metrics-service"} == 1 or (up{job="kubewright-metrics-service"}
+        == 1 unless on (namespace, instance) leader_election_master_status{job="kubewright-metrics-service"})))
+        or absent_over_time(up{job="kubewright-metrics-service"}[50m])
       for: 5m
       labels:
         severity: warning
@@ -51,7 +57,7 @@ spec:
       annotations:
         summary: '{{ $labels.resource }} cannot be watched; see /readyz.'
     - alert: OperatorReconcileErrors
-      expr: sum by (controller) (rate(controller_runtime_reconcile_errors_total{job="kubewright-metrics-service"}[20m]))
+      expr: sum by (job, namespace, controller) (rate(controller_runtime_reconcile_errors_total{job="kubewright-metrics-service"}[20m]))
         > 0
       for: 30m
       labels:
@@ -66,7 +72,8 @@ spec:
       annotations:
         summary: Task {{ $labels.task }} of controller {{ $labels.controller }} keeps failing; see the log.
     - alert: OperatorQueueBacklog
-      expr: sum by (controller) (workqueue_depth{job="kubewright-metrics-service",priority="0"}) > 100
+      expr: sum by (job, namespace, controller) (workqueue_depth{job="kubewright-metrics-service",priority="0"})
+        > 100
       for: 15m
       labels:
         severity: warning

@@ -95,6 +95,32 @@ rules:
   verbs:
   - update
 - apiGroups:
+  - apiextensions.k8s.io
+  resources:
+  - customresourcedefinitions
+  resourceNames:
+  - aksclusterconfigs.aks.cattle.io
+  - bgpconfigurations.network.openstack.org
+  - cloudflowapplications.cloudflow.lightbend.com
+  - dnsdata.network.openstack.org
+  - dnsmasqs.network.openstack.org
+  - instancehas.instanceha.openstack.org
+  - ipsets.network.openstack.org
+  - memcacheds.memcached.openstack.org
+  - netconfigs.network.openstack.org
+  - nfsprovisioners.cache.jhouse.com
+  - rabbitmqpolicies.rabbitmq.openstack.org
+  - rabbitmqs.rabbitmq.openstack.org
+  - rabbitmqusers.rabbitmq.openstack.org
+  - rabbitmqvhosts.rabbitmq.openstack.org
+  - redises.redis.openstack.org
+  - reservations.network.openstack.org
+  - topologies.topology.openstack.org
+  - transporturls.rabbitmq.openstack.org
+  - whisks.nuvolaris.org
+  verbs:
+  - get
+- apiGroups:
   - apps
   resources:
   - deployments

@@ -2,5 +2,8 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
+- certificate.yaml
 - manifests.yaml
 - service.yaml
+configurations:
+- references.yaml

@@ -3,6 +3,9 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   name: kubewright-mutating-webhook-configuration
+  labels:
+    app.kubernetes.io/name: kubewright
+    control-plane: controller-manager
 webhooks:
 - name: mmemcached-v1beta1.kb.io
   clientConfig:
@@ -240,6 +243,9 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
   name: kubewright-validating-webhook-configuration
+  labels:
+    app.kubernetes.io/name: kubewright
+    control-plane: controller-manager
 webhooks:
 - name: vnfsprovisioner-v1alpha1.kb.io
   clientConfig:

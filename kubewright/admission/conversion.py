@@ -120,7 +120,8 @@ def _blaming_faults(obj: Json, model: type[Resource[Any, Any]]) -> Iterator[None
 
 def _losslessly(obj: Json, conversion: Conversion[Any, Any], *, to_hub: bool) -> Json:
     remainders = _remainders(obj)
-    with _blaming_faults(obj, conversion.spoke if to_hub else conversion.hub):
+    source = conversion.spoke if to_hub else conversion.hub
+    with _blaming_faults(obj, source):
         result = _once(obj, conversion, to_hub)
         origin, destination = (side["apiVersion"].rpartition("/")[2] for side in (obj, result))
         for loss in remainders.pop(f"{destination}<{origin}", ()):
@@ -128,12 +129,29 @@ def _losslessly(obj: Json, conversion: Conversion[Any, Any], *, to_hub: bool) ->
         back = _once(result, conversion, not to_hub)
     content = [{key: value for key, value in side.items() if key not in _ENVELOPE} for side in (obj, back)]
     remainders[f"{origin}<{destination}"] = list(_losses([], *content))
+    _mark_spellings(remainders[f"{origin}<{destination}"], obj, source)
     annotations = {k: v for k, v in result["metadata"].pop("annotations", {}).items() if k != REMAINDER}
     if remainders := {route: losses for route, losses in remainders.items() if losses}:
         annotations[REMAINDER] = orjson.dumps(remainders, option=orjson.OPT_SORT_KEYS).decode()
     if annotations:
         result["metadata"]["annotations"] = annotations
     return result
+
+
+def _mark_spellings(losses: list[Json], obj: Json, model: type[Resource[Any, Any]]) -> None:
+    """Marks what the model itself writes differently, such as `90m` or an empty list. Its value is kept."""
+    if not losses:
+        return
+    usual = parse_leniently(model, orjson.loads(orjson.dumps(obj))).to_json()
+    for loss in losses:
+        if "was" in loss and _value_at(usual, loss["path"]) == loss.get("became", MISSING):
+            loss["spelling"] = True
+
+
+def _value_at(value: Any, path: list[str]) -> Any:
+    for key in path:
+        value = value.get(key, MISSING) if isinstance(value, dict) else MISSING
+    return value
 
 
 def _remainders(obj: Json) -> dict[str, list[Json]]:
@@ -145,6 +163,15 @@ def _remainders(obj: Json) -> dict[str, list[Json]]:
         }
     except (ValueError, AttributeError, KeyError, TypeError):
         return {}
+
+
+def fields_without_a_place(obj: Json, version: str) -> list[str]:
+    """The paths of values that the object has in that version, and in its own only in the annotation."""
+    paths = []
+    for route, losses in _remainders(obj).items():
+        if route.startswith(f"{version}<"):  # to the hub of that time, which need not be its own version
+            paths += [".".join(each["path"]) for each in losses if "was" in each and "spelling" not in each]
+    return paths
 
 
 def _is_sound(path: Any) -> bool:

@@ -50,7 +50,7 @@ class Reviewer:
     async def _answer(self, envelope: Json, *, mutating: bool) -> Json:
         request = envelope["request"]
         response = {"uid": request["uid"], "allowed": True}
-        if not is_bookkeeping(request.get("object"), request.get("oldObject")):
+        if not is_bookkeeping(request):
             response |= await self._judge(request, mutating)
         show_admission(self._access.primary.name, request, response, mutating=mutating)
         return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}

@@ -1,6 +1,5 @@
-"""The commands that show, run and remove a project."""
+"""The commands that show and run a project."""
 
-import asyncio
 import json
 from enum import StrEnum
 from importlib import metadata
@@ -12,11 +11,10 @@ import typer
 from rich.console import Console
 from rich.table import Table
 
-from kubewright.cli import editing
+from kubewright.cli import editing, init, shipping
 from kubewright.cli.editing import ProjectFolder
-from kubewright.cli.undeploy import undeploy as remove
+from kubewright.cli.flags import ContextName, Kubeconfig
 from kubewright.cli.why import command as why
-from kubewright.client.config import load_config
 from kubewright.model.base import Json
 from kubewright.model.errors import InputError
 from kubewright.project.loader import load_project
@@ -29,7 +27,9 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.add_typer(init.app)
 app.add_typer(editing.app)
+app.add_typer(shipping.app)
 app.add_typer(why.app)
 
 
@@ -164,10 +164,13 @@ def plan(
         str | None, typer.Option("--namespace", "-n", help="Default: the context's.")
     ] = None,
     all_namespaces: Annotated[bool, typer.Option("--all-namespaces", "-A", help="Plan them all.")] = False,
+    manager_namespace: Annotated[
+        str, typer.Option(help="Take the settings of the manager there; default: PROJECT-system.")
+    ] = "",
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Show each new object in full.")] = False,
     output: Annotated[Form, typer.Option("--output", "-o")] = Form.TEXT,
-    kubeconfig: Annotated[str | None, typer.Option(help="Default: $KUBECONFIG, or ~/.kube/config.")] = None,
-    context: Annotated[str, typer.Option(help="The kubeconfig's context; default: its current one.")] = "",
+    kubeconfig: Kubeconfig = None,
+    context: ContextName = "",
     project: ProjectFolder = None,
 ) -> None:
     """Show what the controllers would do, and change nothing. Exit 0: no change; 1: changes; 2: error."""
@@ -187,22 +190,10 @@ def plan(
         project=project,
         kubeconfig=kubeconfig,
         context=context,
+        manager_namespace=manager_namespace,
         manager_flags=words[len(targets) :],
     )
     run_plan(request)
-
-
-@app.command()
-def undeploy(
-    keep_crds: Annotated[bool, typer.Option("--keep-crds", help="Leave the CRDs and their objects.")] = False,
-    kubeconfig: Annotated[str | None, typer.Option(help="Default: $KUBECONFIG, or ~/.kube/config.")] = None,
-    context: Annotated[str, typer.Option(help="The kubeconfig's context; default: its current one.")] = "",
-    timeout: Annotated[float, typer.Option(help="Seconds to wait for the objects to go.")] = 120,
-    project: ProjectFolder = None,
-) -> None:
-    """Remove the manager and the CRDs from a cluster. Refuses while objects still need them."""
-    loaded = load_project(locate_project(project))
-    asyncio.run(remove(loaded, load_config(kubeconfig, context), keep_crds=keep_crds, timeout=timeout))
 
 
 @app.command()

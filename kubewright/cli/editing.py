@@ -1,4 +1,4 @@
-"""The commands that change a project's tree."""
+"""The commands that change an existing project's tree."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,20 +7,23 @@ from typing import Annotated
 
 import typer
 
+from kubewright.cli.against.check import Against
+from kubewright.cli.migrate import command as migrate
 from kubewright.codegen import create as creation
 from kubewright.codegen.entries import Identity, editing
 from kubewright.codegen.importer.crds import import_crds
-from kubewright.codegen.init import complete_project, init_project, next_step_of_a_port
 from kubewright.codegen.pitfalls import dropped_arguments
 from kubewright.codegen.plurals import keep_kubebuilders_plurals
 from kubewright.codegen.sync import sync as sync_tree
 from kubewright.codegen.tree import Tree
 from kubewright.model.errors import InputError
 from kubewright.project.locate import locate_project
+from kubewright.project.registry import Project
 
 app = typer.Typer()
 create = typer.Typer(help="Add to PROJECT, then sync.", no_args_is_help=True)
 app.add_typer(create, name="create")
+app.add_typer(migrate.app)
 
 ProjectFolder = Annotated[Path | None, typer.Option("--project", help="The folder that holds PROJECT.")]
 Group = Annotated[str, typer.Option(help="The API group, without the domain; `core` for Pods and Services.")]
@@ -33,24 +36,34 @@ GoPath = Annotated[str, typer.Option(hidden=True)]
 
 
 @contextmanager
-def _then_sync(root: Path, *, check: bool = False) -> Iterator[Tree]:
+def then_sync(root: Path, *, check: bool = False, against: Against | None = None) -> Iterator[Tree]:
     """The block's edits and the sync after them happen together, or not at all."""
     with Tree(root) as tree:
         yield tree
         keep_kubebuilders_plurals(tree)
-        notes = sync_tree(tree)
-        if check and tree.changes:
-            drift = [f"{name} would be {change}" for name, change in sorted(tree.changes.items())]
-            raise InputError("\n".join([*drift, "The tree does not match PROJECT; run `kubewright sync`."]))
+        project, notes = sync_tree(tree)
         dropped = list(dropped_arguments(root))
-        if check and dropped:
-            raise InputError("\n".join(dropped))
-    _report(tree, [*notes, *dropped])
+        if check:
+            _refuse_any(tree, dropped, project, against)
+    report_changes(tree, [*notes, *dropped])
     if not tree.changes:
         print("Everything matches PROJECT.")
 
 
-def _report(tree: Tree, notes: list[str]) -> None:
+def _refuse_any(tree: Tree, dropped: list[str], project: Project, against: Against | None) -> None:
+    """Fail with all that `--check` finds."""
+    problems = [f"{name} would be {change}" for name, change in sorted(tree.changes.items())]
+    if problems:
+        problems.append("The tree does not match PROJECT; run `kubewright sync`.")
+    problems += dropped
+    tree.undo()  # before git or a cluster is waited for
+    if against:
+        problems += against.problems(project)
+    if problems:
+        raise InputError("\n".join(problems))
+
+
+def report_changes(tree: Tree, notes: list[str]) -> None:
     for name, change in sorted(tree.changes.items()):
         if not name.endswith("__init__.py"):
             print(f"{change:8}{name}")
@@ -59,34 +72,28 @@ def _report(tree: Tree, notes: list[str]) -> None:
 
 
 @app.command()
-def init(
-    domain: Annotated[str, typer.Option(help="The suffix of the project's API groups.")] = "",
-    project_name: Annotated[str, typer.Option(help="Names the manager's objects; default: the folder.")] = "",
-    repo: Annotated[str, typer.Option(help="The prefix of `path` in PROJECT's entries.")] = "",
-    project: Annotated[Path, typer.Option(help="The folder to make it in.")] = Path(),
-) -> None:
-    """Make a new project in the working directory, or add the files that a kubebuilder project lacks."""
-    if (project / "PROJECT").exists():
-        # No sync: its first drafts of the models would be in the way of `import`.
-        with Tree(project.resolve()) as tree:
-            complete_project(tree, domain, project_name, repo)
-        _report(tree, [])
-        print(next_step_of_a_port(tree.root))
-        return
-    with _then_sync(project.resolve()) as tree:
-        init_project(tree, domain, project_name, repo)
-    print("Next: add an entry to PROJECT and run `kubewright sync`, or run `kubewright create api`.")
-
-
-@app.command()
 def sync(
     check: Annotated[
         bool, typer.Option("--check", help="Change nothing; fail if anything would change.")
     ] = False,
+    against: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="REF",
+            help="With --check, also fail on what breaks the CRDs of a git ref, or of `cluster`; repeatable.",
+        ),
+    ] = None,
+    kubeconfig: Annotated[
+        str | None, typer.Option(help="With --against cluster. Default: $KUBECONFIG, or ~/.kube/config.")
+    ] = None,
+    context: Annotated[str, typer.Option(help="With --against cluster. Default: the current one.")] = "",
     project: ProjectFolder = None,
 ) -> None:
     """Scaffold what PROJECT asks for and the tree lacks, and regenerate config/."""
-    with _then_sync(locate_project(project, to_edit=True), check=check):
+    if against and not check:
+        raise InputError("--against goes with --check")
+    earlier = Against(against or [], kubeconfig, context)
+    with then_sync(locate_project(project, to_edit=True), check=check, against=earlier):
         pass
 
 
@@ -110,7 +117,7 @@ def api(
     external = external_api_domain is not None
     identity = Identity(group, version, kind, external_api_domain if external else domain, plural)
     section = {"crdVersion": "v1", "namespaced": namespaced} if resource and not external else None
-    with _then_sync(locate_project(project, to_edit=True)) as tree, editing(tree) as entries:
+    with then_sync(locate_project(project, to_edit=True)) as tree, editing(tree) as entries:
         creation.create_api(
             entries, identity, api=section, controller=controller, name=controller_name, external=external
         )
@@ -140,7 +147,7 @@ def webhook(
     flags = {"defaulting": defaulting, "validation": programmatic_validation, "conversion": conversion}
     paths = {"defaultingPath": defaulting_path, "validationPath": validation_path}
     spokes = [name.strip() for names in spoke or () for name in names.split(",")]
-    with _then_sync(locate_project(project, to_edit=True)) as tree, editing(tree) as entries:
+    with then_sync(locate_project(project, to_edit=True)) as tree, editing(tree) as entries:
         creation.create_webhook(entries, identity, flags | paths, spokes, external=external)
 
 
@@ -151,5 +158,5 @@ def import_files(
     project: ProjectFolder = None,
 ) -> None:
     """Turn CRDs into models and PROJECT entries."""
-    with _then_sync(locate_project(project, to_edit=True)) as tree, editing(tree) as entries:
+    with then_sync(locate_project(project, to_edit=True)) as tree, editing(tree) as entries:
         import_crds(tree, entries, files, controller=controller)

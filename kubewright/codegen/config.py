@@ -1,14 +1,15 @@
 """The generated part of `config/`, laid out as kubebuilder does."""
 
 import json
+from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
-from kubewright.codegen import deployment, monitoring
+from kubewright.codegen import argocd, cert_manager, deployment, monitoring
 from kubewright.codegen.crd import build_crds
 from kubewright.codegen.rbac import manager_rbac, user_roles, why_role
 from kubewright.codegen.webhooks import webhook_configurations
-from kubewright.manager.certificates import bundle_holders
+from kubewright.manager.names import CRD, MUTATING, VALIDATING
 from kubewright.model.base import Json
 from kubewright.project.registry import Project
 from kubewright.text import yamlio
@@ -55,28 +56,34 @@ def manifests(project: Project) -> dict[str, dict[str, list[Json]]]:
         },
     }
     if project.serves_webhooks:
+        configurations = webhook_configurations(project, client_config, namespace)
+        for configuration in configurations:  # by these, `dev` knows one that was renamed
+            configuration["metadata"]["labels"] = deployment.pod_labels(project)
         folders["webhook"] = {
-            "manifests": webhook_configurations(project, client_config, namespace),
+            "manifests": configurations,
             "service": [deployment.service(project, "webhook-service", 443, "webhook")],
+            "certificate": [deployment.certificate_secret(project)],
         }
     return {
         name: {stem: objects for stem, objects in files.items() if objects} for name, files in folders.items()
     }
 
 
-def _cert_manager_overlay(project: Project) -> list[Json]:
-    source = f"{deployment.namespace_of(project)}/{project.object_name('serving-cert')}"
-    patches = [
-        {
-            "target": {"kind": "Deployment"},
-            "patch": yamlio.dump(deployment.mounted_certificate_patch(project)),
-        }
-    ]
-    for kind, name in bundle_holders(project):
-        patches.append(
-            {"patch": yamlio.dump(kind.new(name, annotations={"cert-manager.io/inject-ca-from": source}))}
+def _webhook_references(project: Project) -> Json:
+    """The places that must follow a `namePrefix` or `namespace`, and that kustomize does not know."""
+    places: dict[str, list[Json]] = defaultdict(list)
+    for each in deployment.names_for_the_pod(project):
+        annotation = each.annotation.replace("/", r"\/")
+        places[each.kind].append(
+            {"kind": "Deployment", "path": f"spec/template/metadata/annotations/{annotation}"}
         )
-    return _kustomization(["../default", "certificates.yaml"], patches=patches)
+    places["Service"].append({"kind": CRD.name, "path": "spec/conversion/webhook/clientConfig/service"})
+    for kind in (MUTATING.name, VALIDATING.name):
+        places[kind].append({"kind": "ClusterRole", "path": "rules/resourceNames"})
+        places["Namespace"].append(
+            {"kind": kind, "path": "webhooks/namespaceSelector/matchExpressions/values"}
+        )
+    return {"nameReference": [{"kind": kind, "fieldSpecs": specs} for kind, specs in places.items()]}
 
 
 def generate_config(project: Project) -> dict[str, str]:
@@ -89,11 +96,19 @@ def generate_config(project: Project) -> dict[str, str]:
     folders["default"] = {"kustomization": _kustomization(deployed)}
     folders["samples"] = {"kustomization": _kustomization([file.name for file in sample_files(project.root)])}
     if project.serves_webhooks:
-        certificates = deployment.cert_manager_objects(project)
+        folders["webhook"]["references"] = [_webhook_references(project)]
+        folders["webhook"]["kustomization"][0]["configurations"] = ["references.yaml"]
         folders["certmanager"] = {
-            "certificates": certificates,
-            "kustomization": _cert_manager_overlay(project),
+            "certificates": cert_manager.certificates(project),
+            "references": [cert_manager.references()],
+            "kustomization": _kustomization(
+                ["../default", "certificates.yaml"],
+                configurations=["references.yaml"],
+                patches=cert_manager.patches(project),
+                vars=cert_manager.variables(project),
+            ),
         }
+    folders["argocd"] = argocd.files(project)
     texts = {
         f"config/{name}/{stem}.yaml": f"# {NOTICE}\n{yamlio.dump(*objects)}"
         for name, files in folders.items()

@@ -1,9 +1,9 @@
 """CustomResourceDefinitions, from the models of each kind's versions."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
+from kubewright.codegen.kstatus import mark_unobserved
 from kubewright.codegen.schema import compile_schema
 from kubewright.model.base import Json
 from kubewright.model.errors import InputError
@@ -11,19 +11,18 @@ from kubewright.model.objects import to_json
 from kubewright.model.resource import Resource
 from kubewright.project.registry import CONVERT_PATH, Project, Registration
 
+PROJECT_ANNOTATION = "kubewright.io/project"
+"""Tells a project's CRD in a cluster from others of its group, also once the project has dropped the kind."""
+
 ClientConfig = Callable[[str], Json]
 """Given a URL path, says how the API server reaches it."""
 
 
 def build_crds(project: Project, client_config: ClientConfig) -> list[Json]:
-    families: dict[str, list[Registration]] = defaultdict(list)
-    for registration in project.registrations:
-        if registration.model:
-            families[registration.kind.resource].append(registration)
     crds, problems = [], []
-    for family in families.values():
+    for family in project.defined:
         try:
-            crds.append(_crd(family, client_config))
+            crds.append(_crd(project.name, family, client_config))
         except InputError as error:
             problems.append(str(error))
     if problems:
@@ -39,7 +38,7 @@ def _storage(family: list[Registration]) -> Registration:
     return next(iter(chosen or [each for each in family if each.conversions] or family))
 
 
-def _crd(family: list[Registration], client_config: ClientConfig) -> Json:
+def _crd(project_name: str, family: list[Registration], client_config: ClientConfig) -> Json:
     stored = _storage(family)
     assert stored.model
     kind, definition = stored.kind, stored.model.__definition__
@@ -52,7 +51,7 @@ def _crd(family: list[Registration], client_config: ClientConfig) -> Json:
             "metadata": {
                 "name": kind.resource,
                 "labels": dict(definition.labels) or None,
-                "annotations": dict(definition.annotations) or None,
+                "annotations": {**definition.annotations, PROJECT_ANNOTATION: project_name},
             },
             "spec": {
                 "group": kind.group,
@@ -70,6 +69,7 @@ def _crd(family: list[Registration], client_config: ClientConfig) -> Json:
         }
     )
     crd["spec"]["versions"] = [_version(each.model, each is stored) for each in family if each.model]
+    mark_unobserved(crd, family)
     return crd
 
 

@@ -24,6 +24,8 @@ def create_api(
         )
     elif api:
         item["api"] = api
+    if api:
+        _add_as_spoke(entries, identity)
     if controller and name:
         former = [{"name": identity.kind.lower()}] * bool(item.pop("controller", False))
         listed = section(item, "controllers", former)
@@ -31,6 +33,16 @@ def create_api(
             listed.append({"name": quoted(name)})
     elif controller and not item.get("controllers"):
         item["controller"] = True
+
+
+def _add_as_spoke(entries: Entries, identity: Identity) -> None:
+    """If the kind has a hub, each other version must convert to it."""
+    item = entries.find(identity)
+    (entry,) = [each for index, each in entries.file.entries.items() if entries.at(index) is item]
+    for index, hub in entries.file.entries.items():
+        is_hub = hub is not entry and hub.webhooks.conversion and hub in entries.file.versions_of(entry)
+        if is_hub and entry.version not in hub.webhooks.spoke:
+            section(entries.at(index)["webhooks"], "spoke", []).append(quoted(entry.version))
 
 
 def create_webhook(

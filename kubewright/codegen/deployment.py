@@ -1,12 +1,26 @@
 """The objects that run the manager."""
 
+from dataclasses import dataclass
+
+from kubewright.manager.names import CRD, MUTATING, WebhookNames
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
 from kubewright.model.objects import to_json
 from kubewright.project.registry import Project
+from kubewright.project.setting_fields import Setting
 
 IMAGE = "controller:latest"
 _SET_BY_THE_POD = ("POD_NAMESPACE", "HOSTNAME")
+_ALIVE = {"httpGet": {"path": "/healthz", "port": "health"}, "timeoutSeconds": 5}
+PROBES = {
+    "startupProbe": _ALIVE | {"periodSeconds": 1, "failureThreshold": 120},
+    "livenessProbe": _ALIVE | {"periodSeconds": 20},
+    "readinessProbe": {
+        "httpGet": {"path": "/readyz/serving", "port": "health"},
+        "periodSeconds": 2,
+        "timeoutSeconds": 3,
+    },
+}
 
 
 def namespace_of(project: Project) -> str:
@@ -43,16 +57,58 @@ def service_client_config(project: Project, path: str) -> Json:
     }
 
 
+def certificate_secret(project: Project) -> Json:
+    """The manager fills it. It is among the manifests so that it is renamed and removed with them."""
+    return placed(project, "v1", "Secret", "webhook-certificate")
+
+
+@dataclass(frozen=True)
+class NameForThePod:
+    """The name of an object that the manager must know.
+
+    It goes from an annotation of the pod into a variable, since kustomize can be told to keep just that
+    annotation in step with the object, which it cannot do for one flag or variable.
+    """
+
+    kind: str
+    role: str
+    name: str
+
+    @property
+    def annotation(self) -> str:
+        return f"kubewright.io/{self.role}"
+
+    @property
+    def variable(self) -> str:
+        return f"KUBEWRIGHT_{self.role.upper().replace('-', '_')}"
+
+
+def names_for_the_pod(project: Project) -> list[NameForThePod]:
+    if not project.serves_webhooks:
+        return []
+    names = WebhookNames.of(project)
+    found = [
+        NameForThePod("Secret", "webhook-secret", project.object_name("webhook-certificate")),
+        NameForThePod("Service", "webhook-service", names.service),
+    ]
+    for kind, name in names.bundle_holders(project):
+        if kind != CRD:
+            role = "mutating-configuration" if kind == MUTATING else "validating-configuration"
+            found.append(NameForThePod(kind.name, role, name))
+    return found
+
+
+def plain_settings(project: Project) -> list[Setting]:
+    """Those whose values an installation gives in its manifests."""
+    return [each for each in project.settings if not each.secret and each.variable not in _SET_BY_THE_POD]
+
+
 def settings_config_map(project: Project) -> list[Json]:
     """Each setting that is no secret, at its default.
 
     The manager takes them by `envFrom`, so that whatever an installation puts in `env` wins.
     """
-    data = {
-        setting.variable: setting.default_text
-        for setting in project.settings
-        if not setting.secret and setting.variable not in _SET_BY_THE_POD
-    }
+    data = {setting.variable: setting.default_text for setting in plain_settings(project)}
     return [placed(project, "v1", "ConfigMap", "settings", data=data)] if data else []
 
 
@@ -65,6 +121,9 @@ def _environment(project: Project) -> Json:
         if setting.secret:
             source = {"name": name, "key": setting.variable, "optional": not setting.required}
             env.append({"name": setting.variable, "valueFrom": {"secretKeyRef": source}})
+    for each in names_for_the_pod(project):
+        field = {"fieldPath": f"metadata.annotations['{each.annotation}']"}
+        env.append({"name": each.variable, "valueFrom": {"fieldRef": field}})
     if settings_config_map(project):
         return {"envFrom": [{"configMapRef": {"name": name}}], "env": env}
     return {"env": env}
@@ -74,12 +133,8 @@ def _container(project: Project) -> Json:
     arguments = ["--leader-elect", "--health-probe-bind-address=:8081", "--metrics-bind-address=:8443"]
     ports = {"health": 8081, "metrics": 8443}
     if project.serves_webhooks:
-        arguments += [
-            f"--webhook-cert-secret={project.object_name('webhook-certificate')}",
-            "--webhook-drain=5s",
-        ]
+        arguments += ["--webhook-cert-secret=$(KUBEWRIGHT_WEBHOOK_SECRET)", "--webhook-drain=5s"]
         ports["webhook"] = 9443
-    alive = {"httpGet": {"path": "/healthz", "port": "health"}, "timeoutSeconds": 5}
     return {
         "name": "manager",
         "image": IMAGE,
@@ -87,13 +142,7 @@ def _container(project: Project) -> Json:
         "args": arguments,
         **_environment(project),
         "ports": [{"name": name, "containerPort": port} for name, port in ports.items()],
-        "startupProbe": alive | {"periodSeconds": 1, "failureThreshold": 120},
-        "livenessProbe": alive | {"periodSeconds": 20},
-        "readinessProbe": {
-            "httpGet": {"path": "/readyz/serving", "port": "health"},
-            "periodSeconds": 2,
-            "timeoutSeconds": 3,
-        },
+        **PROBES,
         # No CPU limit: throttling would delay admission and the Lease.
         "resources": {"requests": {"cpu": "50m", "memory": "128Mi"}, "limits": {"memory": "256Mi"}},
         "securityContext": {
@@ -116,11 +165,14 @@ def manager_objects(project: Project) -> list[Json]:
         "containers": [_container(project)],
         "volumes": [{"name": "tmp", "emptyDir": {"sizeLimit": "16Mi"}}],
     }
+    metadata = {"labels": pod_labels(project)}
+    if project.serves_webhooks:
+        metadata["annotations"] = {each.annotation: each.name for each in names_for_the_pod(project)}
     deployment = {
         "replicas": 2,
         "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0, "maxSurge": 1}},
         "selector": selector,
-        "template": {"metadata": {"labels": pod_labels(project)}, "spec": pod},
+        "template": {"metadata": metadata, "spec": pod},
     }
     budget = {"maxUnavailable": 1, "unhealthyPodEvictionPolicy": "AlwaysAllow", "selector": selector}
     return [
@@ -130,33 +182,3 @@ def manager_objects(project: Project) -> list[Json]:
         placed(project, "apps/v1", "Deployment", "controller-manager", spec=deployment),
         placed(project, "policy/v1", "PodDisruptionBudget", "controller-manager", spec=budget),
     ]
-
-
-def cert_manager_objects(project: Project) -> list[Json]:
-    """A long-lived CA, so that renewing the serving certificate leaves `caBundle` as it is."""
-    name = project.object_name
-
-    def made(kind: str, role: str, spec: Json) -> Json:
-        return placed(project, "cert-manager.io/v1", kind, role, spec=spec)
-
-    authority = {"isCA": True, "commonName": name("ca"), "secretName": name("ca"), "duration": "87600h"}
-    serving = {
-        "dnsNames": [f"{name('webhook-service')}.{namespace_of(project)}.svc"],
-        "secretName": name("serving-cert"),
-    }
-    return [
-        made("Issuer", "selfsigned", {"selfSigned": {}}),
-        made("Certificate", "ca", authority | {"issuerRef": {"name": name("selfsigned")}}),
-        made("Issuer", "ca", {"ca": {"secretName": name("ca")}}),
-        made("Certificate", "serving-cert", serving | {"issuerRef": {"name": name("ca")}}),
-    ]
-
-
-def mounted_certificate_patch(project: Project) -> list[Json]:
-    pod = "/spec/template/spec"
-    additions = {
-        f"{pod}/containers/0/args/-": "--webhook-cert-path=/certs",
-        f"{pod}/containers/0/volumeMounts/-": {"name": "certs", "mountPath": "/certs", "readOnly": True},
-        f"{pod}/volumes/-": {"name": "certs", "secret": {"secretName": project.object_name("serving-cert")}},
-    }
-    return [{"op": "add", "path": path, "value": value} for path, value in additions.items()]

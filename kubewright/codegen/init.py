@@ -1,13 +1,13 @@
 """A new project, or the files that a kubebuilder project lacks."""
 
-import json
 import re
+import sys
 from collections.abc import Iterator
-from importlib import metadata
 from pathlib import Path
 
 from kubewright.codegen.source import render
 from kubewright.codegen.tree import Tree
+from kubewright.codegen.vendor import add_wheel
 from kubewright.model.errors import InputError
 from kubewright.model.names import check_dns_label, check_dns_subdomain
 from kubewright.project.file import read_project_file
@@ -21,6 +21,7 @@ _FILES = {
     ".dockerignore": "dockerignore",
     "tests/test_manager.py": "test_manager.py",
 }
+_WORKFLOW = ".github/workflows/operator.yml"
 
 
 def init_project(tree: Tree, domain: str, name: str, repo: str) -> None:
@@ -38,8 +39,8 @@ def init_project(tree: Tree, domain: str, name: str, repo: str) -> None:
     _add_files(tree, domain, name, repo)
 
 
-def complete_project(tree: Tree, domain: str, name: str, repo: str) -> None:
-    """Add the files that are missing beside a PROJECT that kubewright did not make."""
+def complete_project(tree: Tree, domain: str, name: str, repo: str) -> bool:
+    """Add the files that are missing beside a PROJECT that kubewright did not make. Says if it is one."""
     file = read_project_file(tree.root / "PROJECT")
     file.raise_problems()
     header = file.header
@@ -50,11 +51,11 @@ def complete_project(tree: Tree, domain: str, name: str, repo: str) -> None:
     ):
         if given and given != present:
             tree.notes.append(f"{flag} {given} has no effect, since PROJECT is kept; it means {present!r}")
-    if file.is_kubebuilders or not header.layout:
+    is_port = file.is_kubebuilders or not file.layout
+    if is_port:
         _add_files(tree, header.domain, header.project_name or default_name(tree.root), header.repo)
         tree.notes += _advice_on_kept_files(tree.root)
-    if not tree.changes:
-        raise InputError(f"{file.path} already exists; to add a kind, use `kubewright create api`")
+    return is_port
 
 
 def _advice_on_kept_files(root: Path) -> Iterator[str]:
@@ -80,23 +81,34 @@ def next_step_of_a_port(root: Path) -> str:
 
 
 def _add_files(tree: Tree, domain: str, name: str, repo: str) -> None:
-    values = {"domain": domain, "name": name, "repo": repo or f"{domain}/{name}", "origin": _origin()}
+    values = {"domain": domain, "name": name, "repo": repo or f"{domain}/{name}", "wheel": ""}
+    if not (
+        tree.root / "pyproject.toml"
+    ).exists():  # one that is kept says itself where kubewright comes from
+        values["wheel"] = add_wheel(tree)
     for path, template in _FILES.items():
         if (tree.root / path).exists() and path != "PROJECT":
             tree.notes.append(f"{path} was there already, and is kept")
         tree.create(path, render(f"project/{template}", **values))
     for package in ("apis", "controllers", "webhooks"):
         tree.create(f"{package}/__init__.py", "")
+    if "Dockerfile" in tree.changes and b"**/.*" not in (tree.root / ".dockerignore").read_bytes().split():
+        tree.notes.append(
+            "the Dockerfile copies all that .dockerignore does not list, and so would put .git, .venv and "
+            "credentials into the image; add the lines **/.*, **/*.key and **/*kubeconfig to .dockerignore"
+        )
 
 
-def _origin() -> str:
-    """What follows `kubewright` in a requirement for the very copy that is running."""
-    distribution = metadata.distribution("kubewright")
-    if not (record := distribution.read_text("direct_url.json")):
-        return f">={distribution.version}"
-    source = json.loads(record)
-    url = source["url"]
-    if vcs := source.get("vcs_info"):
-        url = url.replace("file:///", "file://localhost/")  # pip before 24 demands a host here
-        url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
-    return f" @ {url}" + (f"#subdirectory={source['subdirectory']}" if "subdirectory" in source else "")
+def add_github_workflow(tree: Tree) -> None:
+    if (tree.root / _WORKFLOW).exists():
+        tree.notes.append(f"{_WORKFLOW} was there already, and is kept")
+    python = f"{sys.version_info.major}.{sys.version_info.minor}"
+    tree.create(_WORKFLOW, render("project/github.yml", python=python))
+    repository = next(
+        (folder for folder in (tree.root, *tree.root.parents) if (folder / ".git").exists()), None
+    )
+    if repository and repository != tree.root:
+        tree.notes.append(
+            f"GitHub reads workflows only at the top of a repository: move {_WORKFLOW} to {repository}, "
+            f"and set its defaults.run.working-directory to {tree.root.relative_to(repository)}"
+        )

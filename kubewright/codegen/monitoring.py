@@ -1,19 +1,36 @@
-"""A ServiceMonitor, alert rules and a Grafana dashboard."""
+"""A ServiceMonitor, alert rules and a Grafana dashboard.
+
+None of them names an object, since an overlay or a Helm release may rename any. The ServiceMonitor gives
+the series a `job` label of its own choosing, and their `namespace` label tells installations apart.
+"""
 
 from kubewright.codegen.deployment import placed, pod_labels
 from kubewright.model.base import Json
 from kubewright.project.registry import Project
 
-# `JOB` stands for the label matcher that selects this project's manager.
+# In each query, `JOB` stands for the label matchers that select this project's manager.
+
+# A manager that runs without an election exports no such gauge, and always leads.
+_LEADERS = (
+    "leader_election_master_status{JOB} == 1"
+    " or (up{JOB} == 1 unless on (namespace, instance) leader_election_master_status{JOB})"
+)
+# An installation without pods has no series, so it is remembered for an hour. The last clause needs no
+# memory, but holds only when every installation is gone. Its shorter range lets it take over without a gap.
+_NO_LEADER = (
+    f"(group by (job, namespace) (last_over_time(up{{JOB}}[1h])) unless on (namespace) ({_LEADERS}))"
+    " or absent_over_time(up{JOB}[50m])"
+)
 _ALERTS = {
-    "NoLeader": ("absent(leader_election_master_status{JOB} == 1)", "5m", "No replica runs the controllers."),
+    "NoLeader": (_NO_LEADER, "5m", "No replica runs the controllers."),
     "WatchFailing": (
         "kubewright_cache_healthy{JOB} == 0",
         "10m",
         "{{ $labels.resource }} cannot be watched; see /readyz.",
     ),
     "ReconcileErrors": (
-        "sum by (controller) (rate(controller_runtime_reconcile_errors_total{JOB}[20m])) > 0",
+        # The range is longer than the longest backoff.
+        "sum by (job, namespace, controller) (rate(controller_runtime_reconcile_errors_total{JOB}[20m])) > 0",
         "30m",
         "Controller {{ $labels.controller }} keeps failing; see its objects' Events.",
     ),
@@ -23,7 +40,7 @@ _ALERTS = {
         "Task {{ $labels.task }} of controller {{ $labels.controller }} keeps failing; see the log.",
     ),
     "QueueBacklog": (
-        'sum by (controller) (workqueue_depth{JOB,priority="0"}) > 100',
+        'sum by (job, namespace, controller) (workqueue_depth{JOB,priority="0"}) > 100',
         "15m",
         "Controller {{ $labels.controller }} is falling behind.",
     ),
@@ -63,54 +80,78 @@ _PANELS = {
 }
 
 
-def _scoped(project: Project, query: str) -> str:
-    return query.replace("JOB", f'job="{project.object_name("metrics-service")}"')
+def default_job(project: Project) -> str:
+    """The `job` label of the manager's series. It is only a label: no Service need have this name."""
+    return f"{project.name}-metrics-service"
+
+
+def endpoints(job: str) -> list[Json]:
+    """A ServiceMonitor's `spec.endpoints`, which give each series this `job` label."""
+    # The webhook Service has the same labels as the metrics Service, and a port of the same name.
+    only_metrics = {
+        "action": "keep",
+        "sourceLabels": ["__meta_kubernetes_pod_container_port_name"],
+        "regex": "metrics",
+    }
+    return [
+        {
+            "port": "https",
+            "scheme": "https",
+            "bearerTokenFile": "/var/run/secrets/kubernetes.io/serviceaccount/token",
+            "tlsConfig": {"insecureSkipVerify": True},  # self-signed, unless --metrics-cert-path is given
+            "relabelings": [only_metrics, {"action": "replace", "targetLabel": "job", "replacement": job}],
+        }
+    ]
+
+
+def rule_groups(project: Project, job: str, namespace: str | None = None) -> list[Json]:
+    """A PrometheusRule's `spec.groups`. Without a `namespace`, they watch each installation of that job."""
+    matchers = f'job="{job}",namespace="{namespace}"' if namespace else f'job="{job}"'
+    rules = [
+        {
+            "alert": f"Operator{name}",
+            "expr": query.replace("JOB", matchers),
+            "for": wait,
+            "labels": {"severity": "warning"},
+            "annotations": {"summary": summary},
+        }
+        for name, (query, wait, summary) in _ALERTS.items()
+    ]
+    return [{"name": project.name, "rules": rules}]
 
 
 def prometheus_objects(project: Project) -> list[Json]:
-    endpoint = {
-        "port": "https",
-        "scheme": "https",
-        "bearerTokenFile": "/var/run/secrets/kubernetes.io/serviceaccount/token",
-        "tlsConfig": {"insecureSkipVerify": True},  # self-signed, unless --metrics-cert-path is given
-        "relabelings": [
-            {
-                "action": "keep",
-                "sourceLabels": ["__meta_kubernetes_service_name"],
-                "regex": project.object_name("metrics-service"),
-            }
-        ],
-    }
-    rules = [
-        {"alert": f"Operator{name}", "expr": _scoped(project, query), "for": wait}
-        | {"labels": {"severity": "warning"}, "annotations": {"summary": summary}}
-        for name, (query, wait, summary) in _ALERTS.items()
-    ]
-    api, selector = "monitoring.coreos.com/v1", {"matchLabels": pod_labels(project)}
+    api, job = "monitoring.coreos.com/v1", default_job(project)
+    monitor = {"selector": {"matchLabels": pod_labels(project)}, "endpoints": endpoints(job)}
     return [
-        placed(
-            project, api, "ServiceMonitor", "monitor", spec={"selector": selector, "endpoints": [endpoint]}
-        ),
-        placed(
-            project,
-            api,
-            "PrometheusRule",
-            "alerts",
-            spec={"groups": [{"name": project.name, "rules": rules}]},
-        ),
+        placed(project, api, "ServiceMonitor", "monitor", spec=monitor),
+        placed(project, api, "PrometheusRule", "alerts", spec={"groups": rule_groups(project, job)}),
     ]
 
 
 def dashboard(project: Project) -> Json:
+    """Shows one installation, which its variables `job` and `namespace` choose."""
+    source = {"type": "prometheus", "uid": "${datasource}"}
+    variables = [
+        {"name": "datasource", "type": "datasource", "query": "prometheus"},
+        {"name": "job", "type": "textbox", "query": default_job(project)},
+        {
+            "name": "namespace",
+            "type": "query",
+            "datasource": source,
+            "query": 'label_values(up{job="$job"}, namespace)',
+            "refresh": 1,  # whenever the dashboard is opened
+        },
+    ]
     panels = [
         {
             "id": index + 1,
             "type": "timeseries",
             "title": title,
-            "datasource": {"type": "prometheus", "uid": "${datasource}"},
+            "datasource": source,
             "gridPos": {"x": index % 2 * 12, "y": index // 2 * 8, "w": 12, "h": 8},
             "fieldConfig": {"defaults": {"unit": unit}},
-            "targets": [{"refId": "A", "expr": _scoped(project, query)}],
+            "targets": [{"refId": "A", "expr": query.replace("JOB", 'job="$job",namespace="$namespace"')}],
         }
         for index, (title, (query, unit)) in enumerate(_PANELS.items())
     ]
@@ -118,6 +159,6 @@ def dashboard(project: Project) -> Json:
         "title": f"{project.name} manager",
         "uid": project.name,
         "schemaVersion": 39,
-        "templating": {"list": [{"name": "datasource", "type": "datasource", "query": "prometheus"}]},
+        "templating": {"list": variables},
         "panels": panels,
     }

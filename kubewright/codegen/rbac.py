@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from kubewright.admission.webhook import access_of
 from kubewright.cache.access import Permission
 from kubewright.controller.base import permissions_of
-from kubewright.manager.certificates import bundle_holders
+from kubewright.manager.names import CRD, WebhookNames
 from kubewright.manager.why.callers import CLIENT_CA
 from kubewright.model.base import Json
 from kubewright.model.kinds import Kind
@@ -56,7 +56,10 @@ def _bound(granted: Json, account: Json) -> list[Json]:
     return [granted, binding]
 
 
-def _declared(project: Project) -> Iterator[Permission]:
+def manager_permissions(project: Project) -> Iterator[Permission]:
+    defined = sorted({each.kind.resource for each in project.registrations if each.model})
+    if defined:  # to check their stored versions at start
+        yield Permission(CRD.group, [CRD.plural], ["get"], defined)
     for controller in project.controllers.values():
         yield from permissions_of(controller)
     for hook in project.hooks:
@@ -81,7 +84,7 @@ def manager_rbac(project: Project, namespace: str) -> dict[str, list[Json]]:
         Permission("authorization.k8s.io", ["subjectaccessreviews"], ["create"]),
         Permission("", ["configmaps"], ["get"], [CLIENT_CA[1]]),
     ]
-    manager, binding = _bound(role(name("manager-role"), rules(_declared(project))), account)
+    manager, binding = _bound(role(name("manager-role"), rules(manager_permissions(project))), account)
     files = {
         "service_account": [account],
         "role": [manager],
@@ -99,7 +102,7 @@ def manager_rbac(project: Project, namespace: str) -> dict[str, list[Json]]:
         ]
         bundles = [
             Permission(kind.group, [kind.plural], ["get", "patch"], [held])
-            for kind, held in bundle_holders(project)
+            for kind, held in WebhookNames.of(project).bundle_holders(project)
         ]
         files["certificate_role"] = [
             *_bound(role(name("certificate-role"), rules(secret), namespace), account),

@@ -5,13 +5,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from kubewright.codegen.advice import advice_on_project
 from kubewright.codegen.config import NOTICE, generate_config, sample_files
 from kubewright.codegen.fields import FOLDER, generate_field_pages
+from kubewright.codegen.kstatus import half_opted_in
 from kubewright.codegen.pitfalls import unreported_conditions
 from kubewright.codegen.scaffold import Scaffolder
 from kubewright.codegen.settings import PAGE, generate_settings_page
 from kubewright.codegen.source import format_new_files
 from kubewright.codegen.tree import Tree
+from kubewright.codegen.versions import uses_of_retired_versions
 from kubewright.manager.command_line import check_names
 from kubewright.model.errors import InputError
 from kubewright.project.file import read_project_file
@@ -19,7 +22,17 @@ from kubewright.project.loader import Loader, forget_modules
 from kubewright.project.registry import Project
 from kubewright.text.yamlio import read_objects
 
-_GENERATED_FOLDERS = ("crd", "rbac", "webhook", "manager", "default", "prometheus", "certmanager", "fields")
+_GENERATED_FOLDERS = (
+    "crd",
+    "rbac",
+    "webhook",
+    "manager",
+    "default",
+    "prometheus",
+    "certmanager",
+    "argocd",
+    "fields",
+)
 
 
 @contextmanager
@@ -40,8 +53,8 @@ def _load(root: Path) -> tuple[Loader, Project]:
         return loader, loader.load()
 
 
-def sync(tree: Tree) -> list[str]:
-    """Scaffold what is missing and regenerate `config/`. Returns what the author should know."""
+def sync(tree: Tree) -> tuple[Project, list[str]]:
+    """Scaffold what is missing and regenerate `config/`. Also returns what the author should know."""
     read_project_file(tree.root / "PROJECT").raise_problems()
     loader, project = _scaffold(tree)
     loader.file.raise_problems()
@@ -49,7 +62,11 @@ def sync(tree: Tree) -> list[str]:
     for file in sample_files(tree.root):
         read_objects(file)
     _regenerate(tree, project)
-    return [*project.warnings, *unreported_conditions(project), *_unregistered(tree.root, loader.modules)]
+    notes = [*project.warnings, *unreported_conditions(project), *half_opted_in(project)]
+    notes += advice_on_project(tree.root)
+    notes += uses_of_retired_versions(project)
+    notes += _unregistered(tree.root, loader.modules)
+    return project, notes
 
 
 def _scaffold(tree: Tree) -> tuple[Loader, Project]:

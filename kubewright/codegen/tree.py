@@ -64,7 +64,7 @@ class Tree:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 _replace(path, data)
         for folder in reversed(self._new_folders):
-            if folder.exists():
+            if folder.exists() and not any(folder.iterdir()):  # `remove` may have emptied it before
                 folder.rmdir()
         self._before, self._new_folders = {}, []
 

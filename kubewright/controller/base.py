@@ -9,6 +9,7 @@ from kubewright.cache.reader import Labels
 from kubewright.controller.context import Context
 from kubewright.controller.declarations import deletes_of, subresources_of
 from kubewright.controller.finalizer import default_finalizer
+from kubewright.controller.kstatus import follows_kstatus
 from kubewright.controller.outcome import Report
 from kubewright.controller.reporting import report_conditions
 from kubewright.controller.tasks import TaskContext
@@ -131,6 +132,16 @@ def name_of(controller: type[Controller[Any]]) -> str:
 
 def finalizer_of(controller: Controller[Any] | type[Controller[Any]], name: str) -> str:
     return controller.finalizer or default_finalizer(name)
+
+
+def summaries_of(kind: KindLike, controllers: Iterable[type[Controller[Any]]]) -> list[str]:
+    """The `ready_condition` of each of these that keeps kstatus' conditions for the kind, in any version."""
+    resource = kind_of(kind).resource
+    return [
+        cls.ready_condition
+        for cls in controllers
+        if cls.ready_condition and follows_kstatus(cls.kind) and kind_of(cls.kind).resource == resource
+    ]
 
 
 def access_of(controller: type[Controller[Any]]) -> Access:

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property, partial
@@ -63,6 +63,8 @@ class Wiring:
     """The manager's `--label-selector`."""
     controllers: Collection[str]
     """The names of all the project's controllers."""
+    summaries: Sequence[str] = ()
+    """For a kind that follows kstatus, the `ready_condition` of each of its controllers in the project."""
     started: float = field(default_factory=time.monotonic)
 
     @cached_property
@@ -150,7 +152,7 @@ class Reconciliation:
                 advice = "if it has been renamed, add that name to `former_names`"
                 self._event("FinalizerAbandoned", f"the deletion waits for the controller {name}; {advice}")
             return
-        reporter = Reporter(self._controller, self._record, self._status, self._event)
+        reporter = Reporter(self._controller, self._record, self._status, self._event, self._wiring.summaries)
         try:
             if not await finalizer.claim_for_selector():
                 self._record.uid = ""

@@ -1,11 +1,12 @@
 """Showing how a pass ended: in the object's status, and in an Event if it failed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from kubewright.client.errors import ApiError, Conflict
 from kubewright.controller.base import Controller
+from kubewright.controller.kstatus import follows_kstatus, report_progress
 from kubewright.controller.outcome import Outcome, Report, Superseded, outcomes_of
 from kubewright.controller.record import PassRecord
 from kubewright.controller.reporting import observe_generation, outdated_conditions, report_conditions
@@ -26,11 +27,13 @@ class Reporter:
         record: PassRecord,
         status: Status,
         warn: Callable[[str, str], None],
+        summaries: Sequence[str],
     ) -> None:
         self._controller = controller
         self._record = record
         self._status = status
         self._warn = warn
+        self._summaries = summaries
 
     def announce(self) -> None:
         """Record an Event if the pass has failed."""
@@ -74,6 +77,12 @@ class Reporter:
         if self._controller.ready_condition:
             observe_generation(obj)
         self._controller.report(obj, report)
+        self._fill_in_progress(obj, report)
+
+    def _fill_in_progress(self, obj: Any, report: Report) -> None:
+        own = self._controller.ready_condition
+        if own and follows_kstatus(type(obj)):
+            report_progress(obj, own, self._summaries, report)
 
     def _fill_in_plainly(self, obj: Any, outcome: Outcome) -> bool:
         """Without steps and parts, and if need be without the author's `report`. True if that worked."""
@@ -89,6 +98,7 @@ class Reporter:
 
     def _fill_in_ready(self, obj: Any, report: Report) -> None:
         report_conditions(obj, report, self._controller.ready_condition)
+        self._fill_in_progress(obj, report)
 
     async def _store_the_failure_alone(self, as_stored: Callable[[], Any], outcome: Outcome) -> None:
         # An object at etcd's size limit has no room for a message. The Event has it.

@@ -34,6 +34,7 @@ from kubewright.manager.election import Elector
 from kubewright.manager.health import Health
 from kubewright.manager.metrics import MetricsEndpoint
 from kubewright.manager.options import Options
+from kubewright.manager.stored_versions import refuse_unconvertible_versions
 from kubewright.manager.tasks import TaskFactory
 from kubewright.manager.tls import ServingCertificate
 from kubewright.manager.watchdog import Watchdog
@@ -64,6 +65,7 @@ class Manager:
         self.on_ending: Callable[[float], None] = lambda seconds: None
         """Told when the manager begins to stop, and for how long passes and webhooks may still go on."""
         self._project, self._options, self._config = project, options, config
+        self._enabled = options.enabled(project)
         self._selected = options.selected(project)
         self._timing = timing or Timing(silence=options.watch_silence)
         self._stop = asyncio.Event()
@@ -126,8 +128,10 @@ class Manager:
         history = History()
         self._why = Reception(partial(self._open_why, unfenced, history))
         await self._listen("health", options.health_probe_bind_address, self._handle_health)
+        if self._config.in_pod:
+            await refuse_unconvertible_versions(unfenced, self._enabled, options)
         await self._start_metrics(unfenced)
-        if options.enable_webhooks and project.serves_webhooks:
+        if options.enable_webhooks and self._enabled.serves_webhooks:
             await self._start_webhooks(unfenced)
         self.recorder = Recorder(client)
         self._spawn(self.recorder.run())
@@ -141,6 +145,7 @@ class Manager:
                 send_event=partial(self.recorder.record, name),
                 selector=options.label_selector,
                 controllers=list(project.controllers),
+                summaries=base.summaries_of(cls.kind, project.controllers.values()),
             )
             self.runners[name] = Runner(wiring, history)
         self._first = self.cache.running()
@@ -218,8 +223,7 @@ class Manager:
         if options.webhook_cert_secret and not options.webhook_cert_path:
             from kubewright.manager.certificates import CertificateKeeper
 
-            secret, overlap = options.webhook_cert_secret, options.webhook_cert_overlap
-            self._spawn(CertificateKeeper(client, project, secret, certificate, overlap).run())
+            self._spawn(CertificateKeeper(client, self._enabled, options, certificate).run())
         elif options.webhook_cert_path or _DEFAULT_CERT_PATH.exists():
             folder = options.webhook_cert_path or _DEFAULT_CERT_PATH
             self._follow(certificate, folder, options.webhook_cert_name, options.webhook_cert_key)
@@ -228,6 +232,7 @@ class Manager:
                 "no webhook certificate was given; serving a self-signed one, which no API server trusts"
             )
             certificate.use_self_signed()
+        # Also for kinds that are not enabled: an upgrade that adds one sends reviews to the old pods first.
         reviewers = {cls: Reviewer(cls(), self.cache) for cls in {hook.webhook for hook in project.hooks}}
         handlers: dict[str, Handler] = {
             hook.path: reviewers[hook.webhook].mutate if hook.mutating else reviewers[hook.webhook].validate

@@ -49,6 +49,7 @@ class Options:
     )
     context: str = _flag("", str, "context of the kubeconfig; default: its current one")
     controllers: tuple[str, ...] = _flag(("*",), names, "controllers to run: a,b or *,-c")
+    enable_kinds: tuple[str, ...] = _flag((), names, "the kinds that are installed; default: all")
     namespaces: tuple[str, ...] = _flag((), names, "reconcile only in these namespaces", "WATCH_NAMESPACE")
     label_selector: Selector = _flag(Selector(), Selector.of, "reconcile only objects that match")  # noqa: RUF009
     watch_silence: float = _flag(75, duration, "open a watch anew after this long without a byte")
@@ -72,6 +73,15 @@ class Options:
     webhook_cert_secret: str = _flag(
         "", str, "without a folder: make a certificate and keep it in this Secret"
     )
+    webhook_cert_service: str = _flag(
+        "", str, "the Service that this certificate is for", "KUBEWRIGHT_WEBHOOK_SERVICE"
+    )
+    webhook_mutating_configuration: str = _flag(
+        "", str, "the MutatingWebhookConfiguration that gets its CA", "KUBEWRIGHT_MUTATING_CONFIGURATION"
+    )
+    webhook_validating_configuration: str = _flag(
+        "", str, "the ValidatingWebhookConfiguration that gets its CA", "KUBEWRIGHT_VALIDATING_CONFIGURATION"
+    )
     webhook_cert_overlap: float = _flag(60, duration, "how long a new CA is published before it is used")
     webhook_drain: float = _flag(0, duration, "keep answering webhooks this long after SIGTERM")
 
@@ -89,6 +99,13 @@ class Options:
     zap_time_encoding: str = _flag("", str, "accepted, without effect: times are RFC 3339")
     enable_http2: bool = _flag(False, boolean, "accepted, without effect: the servers speak HTTP/1.1")
 
+    def enabled(self, project: Project) -> Project:
+        """The part of the project that this manager serves."""
+        for name in self.enable_kinds:
+            if name not in project.kinds:
+                raise InputError(f"--enable-kinds: no kind {name!r}; PROJECT has: {', '.join(project.kinds)}")
+        return project.only(self.enable_kinds) if self.enable_kinds else project
+
     def selected(self, project: Project) -> list[str]:
         """The controllers to run. Refuses a split that one of them could not survive."""
         known, listed = project.controllers, self.controllers
@@ -96,6 +113,8 @@ class Options:
             raise InputError(f"--controllers: no controller {unknown[0]!r}; PROJECT has: {', '.join(known)}")
         everything = "*" in listed or (bool(listed) and all(name.startswith("-") for name in listed))
         chosen = [name for name in known if (everything or name in listed) and f"-{name}" not in listed]
+        enabled = self.enabled(project).controllers
+        chosen = [name for name in chosen if name in enabled]
         problems = []
         for name in chosen:
             sees = known[name].sees
@@ -111,7 +130,13 @@ class Options:
 
     def lease_name(self, project: Project) -> str:
         """Managers with different scope flags get different Leases."""
-        scope = sorted(self.controllers), sorted(self.namespaces), str(self.label_selector)
+        scope: tuple[object, ...] = (
+            sorted(self.controllers),
+            sorted(self.namespaces),
+            str(self.label_selector),
+        )
+        if self.enable_kinds:
+            scope += (sorted(self.enable_kinds),)
         suffix = (
             "" if scope == (["*"], [], "") else "-" + hashlib.sha256(repr(scope).encode()).hexdigest()[:8]
         )

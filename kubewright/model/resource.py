@@ -58,6 +58,7 @@ class Definition:
     served: bool = True
     storage: bool | None = None
     deprecated: bool | str = False
+    kstatus: bool = False
 
 
 SpecT = TypeVar("SpecT", default=Absent)

@@ -18,6 +18,7 @@ DEV_EXTENSION = "kubewright.io/dev"
 """The extension of its kubeconfig in which `kubewright dev` says how it runs the manager."""
 _SCOPE = {
     "--controllers": "",
+    "--enable-kinds": "",
     "--label-selector": "",
     "--namespaces": "WATCH_NAMESPACE",
     "--enable-webhooks": "ENABLE_WEBHOOKS",
@@ -37,7 +38,7 @@ class Deployed:
 async def read_deployed(
     client: Client, namespace: str, labels: Mapping[str, str], settings: list[Setting]
 ) -> Deployed:
-    """Only the project's own namespace counts: a setting may say where credentials are sent."""
+    """Only a manager in `namespace` counts: a setting may say where credentials are sent."""
     known = _SCOPE | {each.flag: each.variable for each in settings}
     known = {flag: variable for flag, variable in known.items() if variable not in os.environ}
     for each in client.config.cluster.get("extensions") or ():
@@ -53,11 +54,23 @@ async def read_deployed(
     if len(deployments) > 1:
         return Deployed(notes=[f"{namespace} has several managers, so none's flags and settings are used."])
     if not deployments:
-        return Deployed()
+        return Deployed(notes=await _managers_elsewhere(client, labels))
     deployed = _set_in(deployments[0], known)
     unset = [each for each in settings if each.flag in known and each.variable not in deployed.variables]
     deployed.notes += await _differences_in_sources(client, deployments[0], unset)
     return deployed
+
+
+async def _managers_elsewhere(client: Client, labels: Mapping[str, str]) -> list[str]:
+    try:
+        deployments = await client.list_all(_DEPLOYMENT, "", str(Selector.of(labels)))
+    except ApiError:
+        return []
+    return [
+        f"{describe(_DEPLOYMENT, key_of(each))} looks like this project's manager. "
+        f"To plan with its flags and settings, pass --manager-namespace={key_of(each)[0]}."
+        for each in deployments
+    ]
 
 
 async def _differences_in_sources(client: Client, deployment: Json, settings: list[Setting]) -> list[str]:
@@ -95,7 +108,7 @@ def _set_in(deployment: Json, known: Mapping[str, str]) -> Deployed:
         if entry["name"] in known.values():
             source = entry.get("valueFrom")
             if source is None:
-                deployed.variables[entry["name"]] = entry.get("value", "")
+                deployed.variables[entry["name"]] = entry.get("value", "").replace("$$", "$")  # as a kubelet
             elif source.get("fieldRef", {}).get("fieldPath") == "metadata.namespace":
                 deployed.variables[entry["name"]] = key_of(deployment)[0]
             else:

@@ -3,14 +3,14 @@
 import asyncio
 import copy
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from kubewright.cache.cache import Cache
 from kubewright.cache.store import Change
 from kubewright.client.errors import Conflict
-from kubewright.controller.base import Controller, access_of
+from kubewright.controller.base import Controller, access_of, summaries_of
 from kubewright.controller.children.standing import StandingObjects
 from kubewright.controller.effects import Effect
 from kubewright.controller.outcome import Outcome
@@ -62,7 +62,7 @@ class Passes:
         cache: Cache,
         ledger: Ledger,
         selector: Selector,
-        controllers: Collection[str],
+        controllers: Mapping[str, type[Controller[Any]]],
     ) -> None:
         with guarded():
             controller = cls()
@@ -75,7 +75,10 @@ class Passes:
         self.on_child: Callable[[Ref], None] = lambda _: None
         """Told of each child that a pass declares."""
         self._ledger = ledger
-        self._wiring = Wiring(name, controller, access_of(cls), cache, lambda *_: None, selector, controllers)
+        summaries = summaries_of(cls.kind, controllers.values())
+        self._wiring = Wiring(
+            name, controller, access_of(cls), cache, lambda *_: None, selector, controllers, summaries
+        )
         self._sources = Sources(self._wiring, self, is_leading=lambda: False)
         self._outside = Tasks(
             name, controller, cache, self._wiring.access, lambda *_: None, self.start_record

@@ -62,7 +62,7 @@ class World:
         self.collector = Collector(setup.client, self.overlay, is_cluster_wide=not setup.namespaces)
         known = project.controllers
         self.controllers = [
-            Passes(name, known[name], self.cache, self.ledger, options.label_selector, list(known))
+            Passes(name, known[name], self.cache, self.ledger, options.label_selector, known)
             for name in selected
             if supports_dry_run(known[name])
         ]

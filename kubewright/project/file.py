@@ -140,11 +140,16 @@ class ProjectFile:
             raise InputError("\n".join(f"{self.path}:{line}: {problem}" for line, problem in lines))
 
     @property
+    def layout(self) -> list[str]:
+        """The plugins under `layout`. Older files have them in one string, with commas between."""
+        layout = self.header.layout
+        plugins = layout.split(",") if isinstance(layout, str) else layout
+        return [plugin.strip() for plugin in plugins if plugin.strip()]
+
+    @property
     def is_kubebuilders(self) -> bool:
         """Whether kubebuilder, or a tool built on it, started this file."""
-        layout = self.header.layout
-        plugins = [layout] if isinstance(layout, str) else layout
-        return bool(plugins) and not any(plugin.startswith("kubewright.io/") for plugin in plugins)
+        return bool(self.layout) and not any(plugin.startswith("kubewright.io/") for plugin in self.layout)
 
     def versions_of(self, entry: Entry) -> list[Entry]:
         """The entries of its kind, itself among them."""
@@ -260,5 +265,5 @@ def _check_spokes(file: ProjectFile) -> None:
         elif hub.webhooks.conversion and any(e.webhooks.conversion for e in siblings if e is not hub):
             file.complain(where, f"{hub.kind}: only one version, the hub, may have `conversion: true`")
         elif hub.webhooks.conversion and (spokes != others or not spokes):
-            listed = ", ".join(sorted(others)) or "it has none"
+            listed = ", ".join(sorted(others)) or "it has none, so remove `conversion` and `spoke`"
             file.complain(where, f"{hub.kind}: `spoke` must list the kind's other versions: {listed}")

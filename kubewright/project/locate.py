@@ -21,9 +21,11 @@ def locate_project(named: Path | None, *, to_edit: bool = False) -> Path:
         return named.resolve()
     if root := find_root(Path.cwd()):
         return root
-    if to_edit:
+    # A project's own copy of kubewright comes with none.
+    bundled = [root for root in (_PACKAGE / "bundled", _PACKAGE.parent) if (root / "PROJECT").is_file()]
+    if to_edit or not bundled:
         raise InputError(
             f"no PROJECT at or above {Path.cwd()}; `kubewright init --domain example.com` makes one"
         )
     print("No PROJECT here: using the project that comes with kubewright.", file=sys.stderr)
-    return next(root for root in (_PACKAGE / "bundled", _PACKAGE.parent) if (root / "PROJECT").is_file())
+    return bundled[0]

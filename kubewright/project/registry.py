@@ -1,7 +1,7 @@
 """What a project runs."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -82,6 +82,29 @@ class Project:
     def serves_webhooks(self) -> bool:
         return bool(self.hooks or self.conversions)
 
+    @property
+    def kinds(self) -> dict[str, list[Registration]]:
+        """The entries of each kind, by its name. If two groups have that name, it is `Kind.group`."""
+        families: dict[tuple[str, str], list[Registration]] = {}
+        for each in self.registrations:
+            families.setdefault((each.kind.name, each.kind.group), []).append(each)
+        names = [name for name, _ in families]
+        return {
+            name if names.count(name) == 1 else f"{name}.{group or 'core'}": family
+            for (name, group), family in families.items()
+        }
+
+    @property
+    def defined(self) -> list[list[Registration]]:
+        """The versions of each kind whose CRD the project has."""
+        families = [[each for each in family if each.model] for family in self.kinds.values()]
+        return [family for family in families if family]
+
+    def only(self, kinds: Iterable[str]) -> "Project":
+        """The project as if PROJECT listed just these of its `kinds`."""
+        wanted = [each for name in kinds for each in self.kinds[name]]
+        return replace(self, registrations=[each for each in self.registrations if each in wanted])
+
     def kinds_held_whole(self, selected: Iterable[str], *, by_label: bool) -> set[Kind]:
         """What a cache holds in full: the kinds with a selected controller, or with a model of the project's.
 
@@ -95,5 +118,5 @@ class Project:
         return modelled - primaries if by_label else modelled | primaries
 
     def object_name(self, role: str) -> str:
-        """The name of one of the objects that deploy the manager."""
+        """The name of one of the objects that deploy the manager, unless an overlay or Helm renames it."""
         return f"{self.name}-{role}"

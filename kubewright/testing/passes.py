@@ -9,7 +9,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from kubewright.cache.store import Change
-from kubewright.controller.base import Controller, access_of, finalizer_of, name_of
+from kubewright.controller.base import Controller, access_of, finalizer_of, name_of, summaries_of
 from kubewright.controller.diff import content_of
 from kubewright.controller.effects import Exec, OutsideChange
 from kubewright.controller.outcome import Outcome
@@ -137,6 +137,7 @@ async def run_pass(
                 send_event=lambda *_: None,  # they are in the record
                 selector=Selector(),
                 controllers=[name_of(cls), *(project.controllers if project else ())],
+                summaries=summaries_of(cls.kind, project.controllers.values() if project else ()),
             )
             sink = _NobodyToWake()
             await Sources(wiring, sink, is_leading=lambda: False).wait_for_first_lists()

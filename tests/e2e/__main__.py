@@ -15,17 +15,18 @@ from pathlib import Path
 from kubewright.local.binaries import cache_folder, fetch_kubernetes
 from tests.e2e.images import images_for
 from tests.e2e.node import CNI_PLUGINS, MOUNT_POINTS, coredns
+from tests.framework.shipping.helm import helm_program
 
 NEEDS = """\
 The real-pod tests start a node of their own. That needs Linux, root, and these Debian packages:
-  containerd runc containernetworking-plugins iproute2 iptables
+  buildah containerd runc containernetworking-plugins iproute2 iptables
 Lacking here: {}.
-Or use a throw-away cluster of your own (images are still assembled with apt-get and dpkg-deb):
+Or use a throw-away cluster of your own (images are still made with apt-get, dpkg-deb and buildah):
   E2E_KUBECONFIG=FILE E2E_LOAD_IMAGE="kind load image-archive" make test-e2e"""
 
 
 def lacking():
-    programs = ("containerd", "ctr", "runc", "ip", "iptables", "unshare", "apt-get", "dpkg-deb")
+    programs = ("buildah", "containerd", "ctr", "runc", "ip", "iptables", "unshare", "apt-get", "dpkg-deb")
     missing = [name for name in programs if not shutil.which(name)]
     return ["root"] * (os.geteuid() != 0) + missing + ["CNI plugins"] * (not CNI_PLUGINS.exists())
 
@@ -49,6 +50,8 @@ def main(arguments):
         fcntl.flock(lock, fcntl.LOCK_EX)
         for image in images_for(named or Path(__file__).parent.glob("test_*.py")):
             image.build()
+        for major in (3, 4):
+            helm_program(major)
         if own_cluster:
             return subprocess.call(pytest)
         coredns()

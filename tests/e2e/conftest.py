@@ -9,7 +9,8 @@ from tests.e2e.node import RealNode
 
 
 def pytest_collection_modifyitems(items):
-    items.sort(key=lambda item: item.path.name == "test_manager.py")
+    """The chart needs a cluster without the manager, and the manager's own tests end by removing it."""
+    items.sort(key=lambda item: {"test_helm.py": -1, "test_manager.py": 1}.get(item.path.name, 0))
 
 
 @pytest.fixture(scope="session")

@@ -166,6 +166,7 @@ def test_undeploy_refuses_while_objects_exist_and_then_leaves_nothing(cluster, k
 
     def undeployed():
         done = cluster.make("undeploy")
+        print(done.stdout)
         assert done.returncode == 0, done.stderr
         return True
 

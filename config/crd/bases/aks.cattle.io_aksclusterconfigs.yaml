@@ -5,6 +5,7 @@ metadata:
   name: aksclusterconfigs.aks.cattle.io
   annotations:
     helm.sh/resource-policy: keep
+    kubewright.io/project: kubewright
 spec:
   group: aks.cattle.io
   names:

@@ -3,6 +3,8 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: nfsprovisioners.cache.jhouse.com
+  annotations:
+    kubewright.io/project: kubewright
 spec:
   group: cache.jhouse.com
   names:

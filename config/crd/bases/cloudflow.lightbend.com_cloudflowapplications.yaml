@@ -3,6 +3,8 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: cloudflowapplications.cloudflow.lightbend.com
+  annotations:
+    kubewright.io/project: kubewright
 spec:
   group: cloudflow.lightbend.com
   names:

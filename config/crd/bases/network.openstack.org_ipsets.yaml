@@ -7,6 +7,8 @@ metadata:
     backup.openstack.org/category: dataplane
     backup.openstack.org/restore: "true"
     backup.openstack.org/restore-order: "40"
+  annotations:
+    kubewright.io/project: kubewright
 spec:
   group: network.openstack.org
   names:

@@ -3,6 +3,8 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: whisks.nuvolaris.org
+  annotations:
+    kubewright.io/project: kubewright
 spec:
   group: nuvolaris.org
   names:

@@ -7,6 +7,8 @@ metadata:
     backup.openstack.org/category: controlplane
     backup.openstack.org/restore: "true"
     backup.openstack.org/restore-order: "40"
+  annotations:
+    kubewright.io/project: kubewright
 spec:
   group: rabbitmq.openstack.org
   names:

@@ -3,6 +3,8 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: transporturls.rabbitmq.openstack.org
+  annotations:
+    kubewright.io/project: kubewright
 spec:
   group: rabbitmq.openstack.org
   names:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from kubewright.codegen.compatibility.crds import converts
 from kubewright.model.base import Json
 from kubewright.model.errors import InputError
 from kubewright.text.yamlio import read_objects
@@ -17,7 +18,7 @@ def read_crds(paths: list[Path]) -> list[Json]:
     crds: dict[str, Json] = {}
     for path in paths:
         found = [
-            _checked(obj, file)
+            check_crd(obj, str(file))
             for file in _files(path)
             for obj in read_objects(file)
             if obj["kind"] == "CustomResourceDefinition"
@@ -36,7 +37,7 @@ def _files(path: Path) -> list[Path]:
     return [file for file in files if not file.name.startswith((".", "kustomiz"))]
 
 
-def _checked(crd: Json, file: Path) -> Json:
+def check_crd(crd: Json, file: str) -> Json:
     """Without what `kubectl get` adds."""
     metadata, spec = crd.get("metadata"), crd.get("spec")
     if not (isinstance(metadata, dict) and isinstance(metadata.get("name"), str)):
@@ -48,10 +49,6 @@ def _checked(crd: Json, file: Path) -> Json:
         raise InputError(f"{file}: {metadata['name']}: spec.versions must list its versions")
     kept = {key: metadata[key] for key in ("name", "labels", "annotations") if metadata.get(key)}
     return {"apiVersion": crd["apiVersion"], "kind": crd["kind"], "metadata": kept, "spec": spec}
-
-
-def converts(crd: Json) -> bool:
-    return bool((crd["spec"].get("conversion") or {}).get("strategy") == "Webhook")
 
 
 def storage_version(crd: Json) -> Json:

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from kubewright.cli.dev.crds import converts, dropped_fields, meaning, storage_version, without_conversion
+from kubewright.cli.dev.crds import dropped_fields, meaning, storage_version, without_conversion
 from kubewright.cli.dev.remote_kube import RemoteKube
 from kubewright.client.errors import ApiError
+from kubewright.codegen.compatibility.crds import converts
 from kubewright.model.base import Json
 from kubewright.model.errors import InputError
 from kubewright.model.kinds import Kind

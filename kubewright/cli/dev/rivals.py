@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 from kubewright.client.errors import ApiError, Conflict
 from kubewright.codegen.deployment import namespace_of, pod_labels
 from kubewright.local.kube import Kube
+from kubewright.manager.names import MUTATING, VALIDATING, WebhookNames
 from kubewright.model.base import Json
 from kubewright.model.errors import InputError
 from kubewright.model.kinds import Kind
@@ -78,10 +79,11 @@ def _renewed(kube: Kube, leases: list[Json]) -> list[str]:
 
 def installed_webhooks(kube: Kube, project: Project) -> list[str]:
     """The webhook configurations that a deployment of the project has left."""
-    found = []
-    for word in ("mutating", "validating"):
-        kind = Kind("admissionregistration.k8s.io/v1", f"{word.title()}WebhookConfiguration")
-        name = project.object_name(f"{word}-webhook-configuration")
-        if kube.find(kind, name):
-            found.append(f"{kind.name} {name}")
+    usual, found = WebhookNames.of(project), []
+    for kind, name in ((MUTATING, usual.mutating), (VALIDATING, usual.validating)):
+        for configuration in kube.list_if_served(kind):
+            metadata = configuration["metadata"]
+            is_labelled = pod_labels(project).items() <= metadata.get("labels", {}).items()
+            if is_labelled or metadata["name"] == name:
+                found.append(f"{kind.name} {metadata['name']}")
     return found

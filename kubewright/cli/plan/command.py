@@ -87,7 +87,7 @@ async def _plan(request: PlanRequest) -> tuple[Plan, list[str]]:
     config = load_config(request.kubeconfig, request.context)
     async with DryRunClient(config) as client:
         try:
-            project, options, notes = await _load(loader, client, request.manager_flags)
+            project, options, notes = await _load(loader, client, request)
             question = await question_of(request, client, project)
         except ApiError as error:
             raise InputError(f"cannot plan against {config.server}: {error}") from None
@@ -97,13 +97,16 @@ async def _plan(request: PlanRequest) -> tuple[Plan, list[str]]:
     return plan, list(question.namespaces)
 
 
-async def _load(loader: Loader, client: DryRunClient, flags: list[str]) -> tuple[Project, Options, list[str]]:
+async def _load(
+    loader: Loader, client: DryRunClient, request: PlanRequest
+) -> tuple[Project, Options, list[str]]:
     """The settings come first, so that a controller's module can read them as it is imported."""
     settings = loader.load_settings()
     named = Project(loader.name, loader.file.path.parent, [])
-    deployed = await read_deployed(client, namespace_of(named), pod_labels(named), settings)
+    namespace = request.manager_namespace or namespace_of(named)
+    deployed = await read_deployed(client, namespace, pod_labels(named), settings)
     os.environ.update(deployed.variables)
-    options = CommandLine([*deployed.flags, *flags]).apply(settings)
+    options = CommandLine([*deployed.flags, *request.manager_flags]).apply(settings)
     if options.zap_log_level:
         configure_logging(options)
     project = loader.load()

@@ -37,6 +37,7 @@ class PlanRequest:
     project: Path | None
     kubeconfig: str | None
     context: str
+    manager_namespace: str
     manager_flags: list[str]
 
     def check(self) -> None:

@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from kubewright.cli.flags import ContextName, Kubeconfig
 from kubewright.client.config import load_config
 from kubewright.model.errors import InputError
 
@@ -28,8 +29,8 @@ def why(
     namespace: Annotated[str, typer.Option("--namespace", "-n", help="Default: the context's.")] = "",
     output: Annotated[Output, typer.Option("--output", "-o")] = Output.TEXT,
     watch: Annotated[bool, typer.Option("--watch", "-w", help="Go on, and show each change.")] = False,
-    kubeconfig: Annotated[str | None, typer.Option(help="Default: $KUBECONFIG, or ~/.kube/config.")] = None,
-    context: Annotated[str, typer.Option(help="The kubeconfig's context; default: its current one.")] = "",
+    kubeconfig: Kubeconfig = None,
+    context: ContextName = "",
     manager_namespace: Annotated[
         str, typer.Option(help="Look for the manager's pods there, and trust them with your credentials.")
     ] = "",

@@ -21,6 +21,7 @@ from kubewright.project.loader import model_module, module_path
 from kubewright.text.yamlio import read_objects
 
 _OF_OTHER_TOOLS = (
+    "kubewright.io/",
     "kubectl.kubernetes.io/",
     "controller-gen.kubebuilder.io/",
     "meta.helm.sh/",

@@ -32,7 +32,7 @@ def run(*command, **keywords):
     return done.stdout
 
 
-def _layer(key, fill):
+def layer(key, fill):
     """A cached tar of what `fill(root, scratch)` puts under root, or of the folder that it returns."""
     path = cache_folder() / "layers" / f"{digest(key)}.tar"
     if path.exists():
@@ -53,7 +53,9 @@ def _layer(key, fill):
     return path
 
 
-def _debian(packages):
+def debian_layer(*more):
+    packages = ("libc6", "libstdc++6", "dash", "coreutils", *more)
+
     def fill(root, scratch):
         (scratch / "partial").mkdir()
         nothing_installed = ["-o", "Dir::State::status=/dev/null", "-o", f"Dir::Cache::archives={scratch}"]
@@ -64,7 +66,7 @@ def _debian(packages):
         (root / "tmp").mkdir(exist_ok=True)
         (root / "tmp").chmod(0o1777)
 
-    return _layer(("debian", packages), fill)
+    return layer(("debian", packages), fill)
 
 
 def _pip(key, *arguments):
@@ -72,7 +74,7 @@ def _pip(key, *arguments):
         constraints = ["--constraint", ROOT / "constraints.txt"]
         run(sys.executable, "-m", "pip", "install", "--target", root / _SITE, *constraints, *arguments)
 
-    return _layer(("pip", PYTHON, key), fill)
+    return layer(("pip", PYTHON, key), fill)
 
 
 @dataclass(frozen=True)
@@ -88,8 +90,6 @@ class Image:
     """Executable text by absolute path; text that starts with `-> ` is a symbolic link."""
     config: dict = field(default_factory=dict)
     """More of the image's configuration: User, Entrypoint, Cmd."""
-    wheel: bool = False
-    """Whether it holds a wheel built from this checkout."""
 
     @property
     def tag(self):
@@ -108,23 +108,16 @@ class Image:
                 path.write_text(text)
                 path.chmod(0o755)
 
-    def _wheel_layer(self):
-        with tempfile.TemporaryDirectory() as folder:
-            run(sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", folder, ROOT)
-            wheel = next(Path(folder).iterdir())
-            return _pip(wheel.read_bytes(), "--no-deps", wheel)
-
     @property
     def _manifest(self):
         return ROOT / "build" / "images" / f"{self.name}.json"
 
     def build(self):
         """Fetch and assemble the layers. This needs the network, which the node does not have."""
-        layers = [_debian(("libc6", "libstdc++6", "dash", "coreutils", *self.debian))]
-        layers += [_layer(("conda", self.conda), lambda *_: self._prefix)] if self.conda else []
+        layers = [debian_layer(*self.debian)]
+        layers += [layer(("conda", self.conda), lambda *_: self._prefix)] if self.conda else []
         layers += [_pip(self.pip, *self.pip)] if self.pip else []
-        layers += [_layer(("files", self.files), self._write_files)] if self.files else []
-        layers += [self._wheel_layer()] if self.wheel else []
+        layers += [layer(("files", self.files), self._write_files)] if self.files else []
         path = f"{self._prefix}/bin:" if self.conda else ""
         env = [f"PATH={path}/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", f"PYTHONPATH=/{_SITE}"]
         self._manifest.parent.mkdir(parents=True, exist_ok=True)
@@ -135,23 +128,25 @@ class Image:
     def export(self, path):
         """Write the built image as an archive that `ctr`, `kind` and `docker` can load."""
         built = json.loads(self._manifest.read_text())
-        layers = [Path(layer) for layer in built["layers"]]
-        config = {
-            "os": "linux",
-            "architecture": run("dpkg", "--print-architecture").strip(),
-            "config": built["config"],
-            "rootfs": {"type": "layers", "diff_ids": [f"sha256:{_sha256(layer)}" for layer in layers]},
-        }
-        manifest = [
-            {"Config": "config.json", "RepoTags": [self.tag], "Layers": [layer.name for layer in layers]}
-        ]
-        with tarfile.open(path, "w") as archive:
-            for name, value in (("config.json", config), ("manifest.json", manifest)):
-                member = tarfile.TarInfo(name)
-                member.size = len(data := json.dumps(value).encode())
-                archive.addfile(member, io.BytesIO(data))
-            for layer in layers:
-                archive.add(layer, layer.name)
+        write_archive(path, self.tag, [Path(name) for name in built["layers"]], built["config"])
+
+
+def write_archive(path, tag, layers, settings):
+    config = {
+        "os": "linux",
+        "architecture": run("dpkg", "--print-architecture").strip(),
+        "config": settings,
+        "rootfs": {"type": "layers", "diff_ids": [f"sha256:{_sha256(each)}" for each in layers]},
+        "history": [{"created": "2026-01-01T00:00:00Z", "created_by": each.name} for each in layers],
+    }
+    manifest = [{"Config": "config.json", "RepoTags": [tag], "Layers": [each.name for each in layers]}]
+    with tarfile.open(path, "w") as archive:
+        for name, value in (("config.json", config), ("manifest.json", manifest)):
+            member = tarfile.TarInfo(name)
+            member.size = len(data := json.dumps(value).encode())
+            archive.addfile(member, io.BytesIO(data))
+        for each in layers:
+            archive.add(each, each.name)
 
 
 def _sha256(path):

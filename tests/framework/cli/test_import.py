@@ -174,7 +174,10 @@ def test_a_kubectl_dump_becomes_a_working_kind(shop):
 
     assert shop.read("apis/net/v1/rule.py").count("port: int") == 1
     (made,) = shop.objects("config/crd/bases/*.yaml")
-    assert made["metadata"] == {"name": "rulez.net.example.org"}
+    assert made["metadata"] == {
+        "name": "rulez.net.example.org",
+        "annotations": {"kubewright.io/project": "shop"},
+    }
     fields = made["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]
     assert fields["from"]["description"] == text.replace("\n", " ")
     assert shop.objects("config/samples/net*")[0]["spec"] == {"from": {"port": 80}}

@@ -4,17 +4,17 @@ import json
 import shutil
 import subprocess
 import sys
-import tomllib
 import zipfile
 
 import pytest
 
-from tests.framework.cli.folder import Folder
+from tests.framework.cli.folder import ENV, Folder
+from tests.framework.cli.repository import commit_all, git
 from tests.support import ROOT
 
 
-def run(*command, cwd=None):
-    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+def run(*command, cwd=None, env=None):
+    done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
@@ -29,9 +29,7 @@ def source(tmp_path_factory):
         if (ROOT / name).is_file():
             (copy / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(ROOT / name, copy / name)
-    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
-    for command in (["init"], ["add", "."], ["commit", "-m", "All"]):
-        run(*git, *command, cwd=copy)
+    commit_all(copy)
     return copy
 
 
@@ -68,8 +66,6 @@ def test_from_nothing_to_a_tested_operator(source, python, url_of, tmp_path):
     assert "bundled/programs/whisk/etcd.py" in job.stderr and "KeyError: 'url'" in job.stderr, job.stderr
 
     folder.ok("init", "--domain", "example.com")
-    (dependency,) = tomllib.loads(folder.read("pyproject.toml"))["project"]["dependencies"]
-    assert dependency.startswith(f"kubewright @ {url}")
     report = folder.ok(
         "install", "--dry-run", "--ignore-installed", "--quiet", "--report=-", *pinned, ".[dev]", module="pip"
     )
@@ -80,3 +76,40 @@ def test_from_nothing_to_a_tested_operator(source, python, url_of, tmp_path):
     assert "cache-sample" in folder.ok("dev", "--once")
     assert "8 passed" in folder.ok("-q", module="pytest")
     folder.ok("wheel", "--no-deps", "--wheel-dir", "build/wheels", ".", module="pip")
+
+
+def test_a_colleague_tests_and_upgrades_a_clone_when_the_authors_folders_are_gone(source, python, tmp_path):
+    home, clone = tmp_path / "author", tmp_path / "a colleague" / "shop"
+    shutil.copytree(source, home / "kubewright")
+    (home / "shop").mkdir()
+    author = Folder(home / "shop", python)
+    author.ok("uninstall", "--yes", "kubewright", module="pip")
+    pinned = ["--constraint", ROOT / "constraints.txt"]
+    author.ok("install", "--no-compile", *pinned, "--editable", f"{home}/kubewright[tools]", module="pip")
+    author.ok("init", "--domain", "example.com")
+    author.register()
+    author.ok("sync")
+    commit_all(author.path)
+    git(tmp_path, "clone", author.path, clone)
+    shutil.rmtree(home)
+
+    def make(*targets):
+        env = ENV | {"PIP_CONSTRAINT": str(ROOT / "constraints.txt"), "PIP_COMPILE": "0"}
+        return run("make", *targets, f"PYTHON={sys.executable}", cwd=clone, env=env)
+
+    assert " passed" in make("lint", "test")
+    colleague = Folder(clone, clone / ".venv/bin/python")
+    assert "has this kubewright already" in colleague.ok("vendor")
+    assert git(clone, "status", "--short") == ""
+    (tmp_path / "elsewhere").mkdir()
+    assert "no PROJECT at or above" in Folder(tmp_path / "elsewhere", colleague.python).refused("list")
+
+    # Another copy of the same release, vendored from another environment, reaches this .venv.
+    shutil.copytree(source, tmp_path / "newer")
+    (tmp_path / "newer/kubewright/novelty.py").write_text("print('new')\n")
+    upgrader = Folder(clone, python)
+    upgrader.ok("install", "--no-deps", tmp_path / "newer", module="pip")
+    upgrader.ok("vendor")
+    make("manifests")
+    assert colleague.ok(module="kubewright.novelty") == "new\n"
+    assert len(list(clone.glob("third_party/*.whl"))) == 1

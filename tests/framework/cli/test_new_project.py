@@ -1,10 +1,6 @@
 """What the files that `init` writes do for an author."""
 
-import json
-import re
-import subprocess
 import textwrap
-import tomllib
 
 import pytest
 
@@ -56,11 +52,11 @@ def test_the_image_holds_the_projects_own_packages(shop, tmp_path):
         "dev/provider.py",
         "build/lib/a.py",
     }
-    for name in [*left_out, "build/wheels/constraints.txt"]:
+    for name in [*left_out, "build/constraints.txt"]:
         shop.write(name, "")
 
     context = in_build_context(shop)
-    assert "build/wheels/constraints.txt" in context and not context & {*left_out, "tests/test_manager.py"}
+    assert "build/constraints.txt" in context and not context & {*left_out, "tests/test_manager.py"}
     assert "\nCOPY . .\n" in shop.read("Dockerfile")
     image = Folder(tmp_path / "image")
     for name in context:
@@ -117,18 +113,3 @@ def test_other_tests_keep_their_kubeconfig(shop, own_kubeconfig):
     for package in ("apis", "controllers", "webhooks"):  # now it is a Go operator's
         (shop.path / package / "__init__.py").rename(shop.path / package / "doc.go")
     shop.ok("tests/test_client.py", module="pytest")
-
-
-@pytest.mark.parametrize("extras", ["", "[otel]"])
-def test_the_image_gets_kubewright_from_its_wheel_with_the_extra_for_traces(shop, extras):
-    def shell(command, input=None):
-        done = subprocess.run(command, shell=True, cwd=shop.path, input=input, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-        return done.stdout.splitlines()
-
-    (plain,) = tomllib.loads(shop.read("pyproject.toml"))["project"]["dependencies"]
-    wanted = [plain.replace("kubewright", f"kubewright{extras}", 1), "kubewright-addons>=1"]
-    shop.edit("pyproject.toml", json.dumps([plain]), json.dumps(wanted))
-    assert shell(re.search(r"\$\$\((sed .* pyproject.toml)\)", shop.read("Makefile"))[1]) == [plain]
-    requirements = shell(re.search(r"\| (sed .*) > ", shop.read("Dockerfile"))[1], "\n".join(wanted))
-    assert requirements == [f"kubewright{extras}", "kubewright-addons>=1"]

@@ -1,5 +1,7 @@
 """A project that comes from kubebuilder."""
 
+import re
+
 import pytest
 
 from kubewright.codegen.plurals import kubebuilders_plural
@@ -67,7 +69,7 @@ def test_init_says_which_kept_files_are_for_go_and_replaces_them_once_they_are_g
 
     (empty.path / ".dockerignore").unlink()
     assert "move Go's away" not in empty.ok("init")
-    assert "!build/wheels" in empty.read(".dockerignore")
+    assert "!build/constraints.txt" in empty.read(".dockerignore")
 
 
 @pytest.mark.parametrize("layout", ["kubewright.io/v1", "go.kubebuilder.io/v4"])
@@ -85,6 +87,54 @@ def test_an_imported_crd_keeps_its_name_whatever_kubebuilder_would_derive(shop, 
     ported.write("PROJECT", PORTED)
     ported.ok("import", *shop.path.glob("config/crd/bases/*.yaml"))
     assert crd_names(ported) == crd_names(shop) == ["searchindexes.find.example.com"]
+
+
+PLUGINS = """\
+- helm.kubebuilder.io/v2-alpha
+- something.example.com/v1
+plugins:
+  helm.kubebuilder.io/v2-alpha: {output: dist}
+  grafana.kubebuilder.io/v1-alpha: {}
+projectName"""
+
+
+def plugin_notes(said):
+    return [line.removeprefix("note: ") for line in said.splitlines() if "the plugin" in line]
+
+
+def test_plugins_without_effect_are_reported_and_kept(empty):
+    empty.write("PROJECT", PORTED.replace("projectName", PLUGINS))
+    notes = [
+        "PROJECT:6: the plugin something.example.com/v1 has no effect",
+        "PROJECT:8: the plugin helm.kubebuilder.io/v2-alpha has no effect; "
+        "`kubewright chart` writes a Helm chart",
+        "PROJECT:9: the plugin grafana.kubebuilder.io/v1-alpha has no effect; "
+        "`kubewright sync` writes a dashboard to config/prometheus/dashboard.json",
+    ]
+    for command in (["init"], ["sync"], ["sync", "--check"]):
+        assert plugin_notes(empty.ok(*command)) == notes
+    assert PLUGINS in empty.read("PROJECT") and empty.read("config/prometheus/dashboard.json")
+
+
+def test_a_layout_in_one_string_is_read_plugin_by_plugin(empty):
+    layout = "layout: go.kubebuilder.io/v3,declarative.go.kubebuilder.io/v1"
+    empty.write("PROJECT", PORTED.replace("layout:\n- go.kubebuilder.io/v4", layout))
+    assert plugin_notes(empty.ok("init")) == [
+        "PROJECT:3: the plugin declarative.go.kubebuilder.io/v1 has no effect"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("project", "plugins"),
+    [
+        ("infra-operator", ["manifests", "scorecard"]),
+        ("kubebuilder-multigroup", ["deploy-image", "grafana"]),
+        ("kubebuilder-getting-started", ["autoupdate", "helm"]),
+    ],
+)
+def test_each_plugin_of_a_real_project_gets_advice(empty, project, plugins):
+    empty.write("PROJECT", shared(f"reference/projects/{project}.PROJECT").read_bytes())
+    assert re.findall(r"the plugin ([\w-]+)\S+ has no effect; ", empty.ok("init")) == plugins
 
 
 def test_a_new_project_needs_a_domain(empty):
@@ -113,3 +163,13 @@ def test_a_port_with_two_versions_names_what_is_left_to_write(empty):
     text = text.replace(mark, 'hub.spec.schedule = spoke.spec.schedule.minute or "*"', 1)
     empty.write(conversion, text.replace(mark, "spoke.spec.schedule = Schedule(minute=hub.spec.schedule)"))
     assert "skipped" not in empty.ok("-k", "not crash and not restores", module="pytest")
+
+
+def test_a_kept_dockerignore_that_lets_credentials_into_the_image_is_pointed_out(empty):
+    empty.write("PROJECT", 'version: "3"\ndomain: example.com\nlayout: [go.kubebuilder.io/v4]\n')
+    empty.write(".dockerignore", "# Ignore build and test binaries.\nbin/\n")
+    assert "would put .git, .venv and credentials into the image" in empty.ok("init")
+
+    (empty.path / "Dockerfile").unlink()
+    empty.write(".dockerignore", b"bin/\r\n**/.*\r\n")
+    assert "into the image" not in empty.ok("init")

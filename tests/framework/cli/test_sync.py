@@ -229,3 +229,14 @@ def test_conditions_that_would_never_get_ready_are_named(shop):
         shop.edit(model, "conditions: Conditions", f"conditions: {annotation}")
         assert "CacheStatus.conditions holds V1Condition" in shop.ok("sync")
         shop.edit(model, f"conditions: {annotation}", "conditions: Conditions")
+
+
+def test_a_third_version_becomes_a_further_spoke(shop):
+    kind = ["--group=kitchen", "--kind=Timer"]
+    shop.ok("create", "api", *kind, "--version=v2")
+    shop.ok("create", "webhook", *kind, "--version=v2", "--conversion", "--spoke=v1")
+    output = shop.ok("create", "api", *kind, "--version=v3", "--controller=false")
+    assert "webhooks/kitchen/timer_v3_conversion.py" in output
+    assert shop.entries()[0]["webhooks"]["spoke"] == ["v1", "v3"]
+    (crd,) = shop.objects("config/crd/bases/*")
+    assert [each["name"] for each in crd["spec"]["versions"] if each["storage"]] == ["v2"]

@@ -122,5 +122,6 @@ def test_every_query_of_the_dashboard_and_alerts_names_a_series_that_is_exported
     )
     assert lease["spec"]["leaseDurationSeconds"] == 15
     queried = set(re.findall(r"(\w+)\{job=", json.dumps([dashboard(project), prometheus_objects(project)])))
+    queried.remove("up")  # Prometheus' own
     assert len(queried) > 10
     assert queried <= set(re.findall(r"^\w+", manager.probe("/metrics")[1], re.MULTILINE))

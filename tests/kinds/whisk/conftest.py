@@ -2,7 +2,6 @@ import contextlib
 
 import pytest
 
-from kubewright import NotFound
 from tests.kinds.whisk.support import ISSUER_CRD, Installation, classes
 
 
@@ -23,12 +22,15 @@ def platform(cluster):
 
 
 @pytest.fixture
-def whisk(kube):
-    yield Installation(kube)
-    for service in kube.list("Service"):  # the next test may want their node ports at once
-        if service["spec"]["type"] == "NodePort":
-            with contextlib.suppress(NotFound):
-                kube.delete("Service", service["metadata"]["name"])
+def free_node_ports(cluster):
+    """A Whisk's node ports are fixed, and a Service that any earlier test left may have drawn one of them."""
+    services = cluster.kube.within("").list("Service")
+    cluster.purge(each for each in services if each["spec"]["type"] in ("NodePort", "LoadBalancer"))
+
+
+@pytest.fixture
+def whisk(kube, free_node_ports):
+    return Installation(kube)
 
 
 @pytest.fixture

@@ -41,7 +41,7 @@ async def assert_installations_accepted(kube, variants):
     assert_accepted(kube, list(children.values()))
 
 
-async def test_the_children_of_the_upstream_samples_are_accepted(kube):
+async def test_the_children_of_the_upstream_samples_are_accepted(kube, free_node_ports):
     host = {"apihost": "api.example.test"}
     variants = [
         (reference("kind-whisk"), platform(KIND)),
@@ -57,7 +57,7 @@ async def test_the_children_of_the_upstream_samples_are_accepted(kube):
     await assert_installations_accepted(kube, variants)
 
 
-async def test_the_children_of_the_options_that_no_sample_uses_are_accepted(kube):
+async def test_the_children_of_the_options_that_no_sample_uses_are_accepted(kube, free_node_ports):
     general = {"password": "login", "apihost": "s3.example.test", "apiport": 80}
     exposed = {"s3-enabled": True, "console-enabled": True, "console-hostname": "198.51.100.1"}
     auth = {"username": "me", "password": "secret"}

@@ -25,6 +25,7 @@ class CronJobSpec(Model):
 
 class CronJobStatus(Model):
     conditions: Conditions = omitempty(list)
+    observed_generation: int = omitempty(0)
     active: list[V1LocalObjectReference] = omitempty(list)
     """The Jobs that have not finished."""
     last_schedule_time: datetime | None = None
@@ -36,6 +37,7 @@ class CronJobStatus(Model):
 class CronJob(
     Resource[CronJobSpec, CronJobStatus],
     api_version="batch.example.com/v1",
+    kstatus=True,
     columns=[
         Column("Schedule", ".spec.schedule"),
         Column("Suspend", ".spec.suspend", "boolean"),

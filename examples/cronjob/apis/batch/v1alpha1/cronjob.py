@@ -15,7 +15,7 @@ class CronJobSpec(Model):
     """Whether a Job may start while another runs."""
 
 
-class CronJob(Resource[CronJobSpec, CronJobStatus], api_version="batch.example.com/v1alpha1"):
+class CronJob(Resource[CronJobSpec, CronJobStatus], api_version="batch.example.com/v1alpha1", kstatus=True):
     """The first form of a CronJob: it cannot replace a Job, and has no deadline or history limits."""
 
     spec: CronJobSpec

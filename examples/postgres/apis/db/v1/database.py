@@ -18,6 +18,7 @@ class DatabaseSpec(Model):
 
 class DatabaseStatus(Model):
     conditions: Conditions = omitempty(list)
+    observed_generation: int = omitempty(0)
     primary: str = omitempty("")
     """The pod that takes writes, or that last did."""
     members: dict[str, str] = omitempty(dict)
@@ -27,6 +28,7 @@ class DatabaseStatus(Model):
 class Database(
     Resource[DatabaseSpec, DatabaseStatus],
     api_version="db.example.com/v1",
+    kstatus=True,
     columns=[Column("Primary", ".status.primary")],
 ):
     """PostgreSQL on two pods: a primary, and a replica that confirms every commit."""

@@ -22,6 +22,7 @@ class WebsiteSpec(Model):
 
 class WebsiteStatus(Model):
     conditions: Conditions = omitempty(list)
+    observed_generation: int = omitempty(0)
     address: str = omitempty("")
     """What the record points to."""
 
@@ -29,6 +30,7 @@ class WebsiteStatus(Model):
 class Website(
     Resource[WebsiteSpec, WebsiteStatus],
     api_version="web.example.com/v1",
+    kstatus=True,
     columns=[Column("Host", ".spec.host"), Column("Address", ".status.address")],
 ):
     """A web server behind a load balancer, with a DNS record."""

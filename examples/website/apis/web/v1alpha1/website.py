@@ -11,7 +11,7 @@ class WebsiteSpec(Model):
     ttl_seconds: int = 300
 
 
-class Website(Resource[WebsiteSpec, WebsiteStatus], api_version="web.example.com/v1alpha1"):
+class Website(Resource[WebsiteSpec, WebsiteStatus], api_version="web.example.com/v1alpha1", kstatus=True):
     """The first form of a Website: its DNS settings are flat, and it has no `replicas`."""
 
     spec: WebsiteSpec

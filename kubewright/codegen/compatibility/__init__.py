@@ -1,0 +1,1 @@
+"""Finds the changes to CRDs that break stored objects or clients."""
